@@ -1,0 +1,1 @@
+"""The system protocol and the parts that every model is made of."""

@@ -1,0 +1,62 @@
+"""Checks on input. Values are checked wherever they are concrete; shapes always."""
+
+import difflib
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import jax
+import jax.core
+import numpy as np
+from jaxtyping import PyTree
+
+
+def is_concrete(tree: PyTree) -> bool:
+    """Whether the values can be read now, and are not traced by `jit`, `vmap` or `grad`."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def require(name: str, value: Any, holds: Callable[[np.ndarray], Any], expected: str) -> None:
+    """Raise, naming the first element of `value` for which `holds` is false."""
+    if not is_concrete(value):
+        return
+    array = np.asarray(value)
+    if array.dtype.kind not in "biufV":  # bfloat16's kind is V
+        raise ValueError(f"{name} must be a number or an array of numbers, but is {value!r}.")
+    good = np.asarray(holds(array))
+    if not good.all():
+        index = np.unravel_index(good.argmin(), good.shape)
+        place = f" at index {[int(i) for i in index]}" if index else ""
+        found = np.broadcast_to(array, good.shape)[index]
+        found = "NaN" if np.isnan(found) else f"{found:g}"
+        raise ValueError(f"{name} must be {expected}, but is {found}{place}.")
+
+
+def require_finite(name: str, value: Any) -> None:
+    require(name, value, np.isfinite, "finite")
+
+
+def require_positive(name: str, value: Any) -> None:
+    require(name, value, lambda x: np.isfinite(x) & (x > 0), "positive and finite")
+
+
+def require_count(name: str, value: Any, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more, but is {value!r}.")
+
+
+def require_shape(name: str, value: Any, shape: tuple[int, ...]) -> None:
+    """Raise unless `value` broadcasts to `shape`."""
+    found = np.shape(value)
+    if len(found) > len(shape) or any(a not in (1, b) for a, b in zip(found[::-1], shape[::-1])):
+        raise ValueError(f"{name} has shape {found}, but must be a scalar or have shape {shape}.")
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> ValueError:
+    """The error for a name that is not among the known ones, with its nearest matches."""
+    folded = {option.casefold(): option for option in known}
+    nearest = [folded[match] for match in difflib.get_close_matches(str(name).casefold(), folded)]
+    if nearest:
+        hint = f" Did you mean {' or '.join(map(repr, nearest))}?"
+    else:
+        hint = f" Choose from {', '.join(folded.values())}." if len(folded) <= 12 else ""
+    return ValueError(f"Unknown {kind} {name!r}.{hint}")

@@ -1,0 +1,104 @@
+"""Named cells, and the weighted edges between them."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import paramax
+from jaxtyping import Array, Float, Int
+
+from .checks import require, require_shape, unknown
+from .constraints import Parameter, unwrap
+
+
+def cell_names(names: Iterable[object]) -> tuple[str, ...]:
+    """Names as text, each used once."""
+    cells = tuple(map(str, names))
+    repeated = [name for name, count in Counter(cells).items() if count > 1]
+    if repeated or not cells:
+        problem = f"{repeated[0]!r} appears more than once" if repeated else "there are none"
+        raise ValueError(f"cells must be distinct names, but {problem}.")
+    return cells
+
+
+def find_cells(cells: Sequence[str], names: Any) -> Int[np.ndarray, "..."]:
+    """The position of a name, or of each of an array of names."""
+    position = {name: i for i, name in enumerate(cells)}
+    names = np.asarray(names, object)
+    try:
+        return np.array([position[str(name)] for name in names.flat], np.int32).reshape(names.shape)
+    except KeyError as missing:
+        raise unknown("cell", missing.args[0], cells) from None
+
+
+class Dense(eqx.Module):
+    """A linear map held as a matrix."""
+
+    weights: Float[Array, "sources targets"]
+
+    def __call__(self, x: Float[Array, " sources"]) -> Float[Array, " targets"]:
+        # This way round: in a loop, JAX 0.12's CPU back end is ten times slower at matrix @ vector.
+        return jnp.matmul(x, self.weights, precision="highest")
+
+    def matrix(self) -> Float[Array, "sources targets"]:
+        return self.weights
+
+
+class Sparse(eqx.Module):
+    """A linear map held as a list of edges."""
+
+    source: Int[Array, " edges"]
+    target: Int[Array, " edges"]
+    weight: Float[Array, " edges"]
+    shape: tuple[int, int] = eqx.field(static=True)
+
+    def __call__(self, x: Float[Array, " sources"]) -> Float[Array, " targets"]:
+        return jax.ops.segment_sum(self.weight * x[self.source], self.target, self.shape[1])
+
+    def matrix(self) -> Float[Array, "sources targets"]:
+        return jnp.zeros(self.shape, self.weight.dtype).at[self.source, self.target].add(self.weight)
+
+
+class Edges(paramax.AbstractUnwrappable[Dense | Sparse]):
+    """Trainable edges, which unwrap to whichever linear map is faster to apply.
+
+    Only these edges exist, so training cannot make others. Repeated edges add up. A `symmetric`
+    edge acts in both directions, with one weight.
+    """
+
+    source: Int[Array, " edges"]
+    target: Int[Array, " edges"]
+    weight: Parameter
+    shape: tuple[int, int] = eqx.field(static=True)
+    symmetric: bool = eqx.field(static=True)
+
+    def __init__(
+        self, source: Any, target: Any, weight: Any, shape: tuple[int, int], symmetric: bool = False
+    ) -> None:
+        for name, index, size in (("source", source, shape[0]), ("target", target, shape[1])):
+            require(name, index, lambda i, n=size: (i >= 0) & (i < n), f"from 0 to {size - 1}")
+            require_shape(name, index, np.shape(unwrap(weight)))
+        self.source, self.target = jnp.asarray(source, jnp.int32), jnp.asarray(target, jnp.int32)
+        self.weight, self.shape, self.symmetric = weight, shape, symmetric
+
+    def unwrap(self) -> Dense | Sparse:
+        source, target, weight = self.source, self.target, unwrap(self.weight)
+        if self.symmetric:
+            source, target = jnp.append(source, target), jnp.append(target, source)
+            weight = jnp.tile(weight, 2)
+        sparse = Sparse(source, target, weight, self.shape)
+        # An edge in a list costs about as much as thirty entries of a matrix.
+        small = self.shape[0] * self.shape[1] <= max(2**14, 30 * len(weight))
+        return Dense(sparse.matrix()) if small else sparse
+
+
+Connections = Edges | Dense | Sparse
+
+
+def linear_map(connections: Connections) -> Dense | Sparse:
+    """The connections as a function, whether or not they have been unwrapped yet."""
+    return paramax.unwrap(connections)

@@ -1,0 +1,180 @@
+"""Constraints that sit on the parameter they constrain, as Paramax wrappers."""
+
+from typing import Any, TypeAlias, TypeVar, overload
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import paramax
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PyTree
+
+from .checks import is_concrete, require, require_finite, require_positive, require_shape
+
+T = TypeVar("T")
+
+Parameter: TypeAlias = Array | np.ndarray | paramax.AbstractUnwrappable
+"""An array, or a wrapper that `unwrap` turns into one."""
+
+Frozen = paramax.NonTrainable
+"""Wraps an array, or a whole part of a model, that no optimiser may change."""
+
+
+@overload
+def unwrap(tree: Parameter) -> Array: ...
+@overload
+def unwrap(tree: T) -> T: ...
+def unwrap(tree: Any) -> Any:
+    """Replace every wrapper in a pytree by the value that it stands for."""
+    return paramax.unwrap(tree)
+
+
+class Positive(paramax.AbstractUnwrappable[Array]):
+    """A value above zero, trained as its logarithm: for time constants, gains and the like."""
+
+    log: Float[Array, "..."]
+
+    def __init__(self, value: Any) -> None:
+        require_positive("A Positive value", value)
+        self.log = jnp.log(jnp.asarray(value, float))
+
+    def unwrap(self) -> Float[Array, "..."]:
+        return jnp.exp(self.log)
+
+
+class Bounded(paramax.AbstractUnwrappable[Array]):
+    """A value in [lower, upper], which may sit on a bound and leave it. See `constrain`."""
+
+    value: Float[Array, "..."]
+    lower: Parameter
+    upper: Parameter
+
+    def unwrap(self) -> Float[Array, "..."]:
+        lower, upper = unwrap(self.lower), unwrap(self.upper)
+        # Unlike clip, this passes the whole gradient on a bound, and none where the bounds meet.
+        inside = (lower <= self.value) & (self.value <= upper) & (lower < upper)
+        return jnp.where(inside, self.value, jnp.clip(jax.lax.stop_gradient(self.value), lower, upper))
+
+
+class Masked(paramax.AbstractUnwrappable[Array]):
+    """A value that is exactly zero wherever `mask` is false."""
+
+    value: Parameter
+    mask: Bool[Array, "..."]
+
+    def __init__(self, value: Parameter, mask: Any) -> None:
+        require_shape("mask", mask, jnp.shape(unwrap(value)))
+        require("mask", mask, lambda m: (m == 0) | (m == 1), "true or false")
+        self.value, self.mask = value, jnp.asarray(mask, bool)
+
+    def unwrap(self) -> Float[Array, "..."]:
+        return jnp.where(self.mask, unwrap(self.value), 0)
+
+
+class Tied(paramax.AbstractUnwrappable[Array]):
+    """An array whose elements are drawn from fewer free values. See `constrain`."""
+
+    free: Parameter
+    index: Int[Array, "..."]
+
+    def unwrap(self) -> Float[Array, "..."]:
+        return unwrap(self.free)[self.index]
+
+
+def constrain(
+    value: Any,
+    *,
+    sign: Any = 0,
+    lower: Any = -np.inf,
+    upper: Any = np.inf,
+    fixed: Any = False,
+    mask: Any = True,
+    tie: Any = None,
+) -> Parameter:
+    """A trainable array under constraints, each given for the whole array or element by element.
+
+    Args:
+        value: where training starts. It must obey the signs and bounds.
+        sign: 1 for zero or above, -1 for zero or below, 0 for either.
+        lower, upper: bounds, which the value may reach.
+        fixed: true where the value may not change.
+        mask: false where the value is absent, and so zero.
+        tie: labels. Elements with one label share one value, which starts at their mean, or at the
+            value of a fixed one. `None` and "" leave an element on its own.
+
+    Example:
+        >>> import jaxneuro as jn
+        >>> jn.unwrap(jn.constrain([1.0, 3.0, 5.0], sign=1, tie=["a", "a", None])).tolist()
+        [2.0, 2.0, 5.0]
+    """
+    shape = np.shape(value)
+    given = {"sign": sign, "lower": lower, "upper": upper, "fixed": fixed, "mask": mask, "tie": tie}
+    for name, constraint in given.items():
+        require_shape(name, constraint, shape)
+    require_finite("value", value)
+    require("sign", sign, lambda s: np.isin(s, (-1, 0, 1)), "1, -1 or 0")
+    require("mask", mask, lambda m: (m == 0) | (m == 1), "true or false")
+    absent = ~np.asarray(mask, bool)
+    lower = np.where(np.equal(sign, 1), np.maximum(lower, 0), lower)
+    upper = np.where(np.equal(sign, -1), np.minimum(upper, 0), upper)
+    require("lower", lower, lambda low: low <= upper, "at most upper, and allow the sign")
+
+    def within(x: np.ndarray) -> np.ndarray:
+        precision = x.dtype if x.dtype.kind == "f" else float
+        return absent | (lower.astype(precision) <= x) & (x <= upper.astype(precision))
+
+    require("value", value, within, "within its sign and bounds")
+    value = jnp.where(absent, 0, jnp.asarray(value, float))
+    pinned = np.logical_or(fixed, absent)
+    lower, upper = (jnp.where(pinned, value, bound.astype(float)) for bound in (lower, upper))
+    if tie is None:
+        return Bounded(value, Frozen(lower), Frozen(upper))
+    return _tie(value, lower, upper, np.where(absent, np.full(shape, None), np.asarray(tie, object)))
+
+
+def _tie(value: Array, lower: Array, upper: Array, labels: np.ndarray) -> Tied:
+    groups: dict[Any, int] = {}
+    index = np.array(
+        [groups.setdefault(object() if x in (None, "") else x, len(groups)) for x in labels.flat],
+        np.int32,
+    )
+    lower = jax.ops.segment_max(lower.ravel(), index, len(groups))
+    upper = jax.ops.segment_min(upper.ravel(), index, len(groups))
+    clash = lower > upper
+    if is_concrete(clash) and clash.any():
+        raise ValueError(
+            f"The values tied as {list(groups)[int(clash.argmax())]!r} cannot be equal: "
+            "their signs, bounds or fixed values exclude each other."
+        )
+    mean = jax.ops.segment_sum(value.ravel(), index, len(groups)) / np.bincount(index)
+    free = Bounded(jnp.clip(mean, lower, upper), Frozen(lower), Frozen(upper))
+    return Tied(free, jnp.asarray(index.reshape(labels.shape)))
+
+
+def positive_constant(name: str, value: Any, shape: tuple[int, ...] = ()) -> Parameter:
+    """A model's checked constant: frozen, unless it comes in a wrapper of its own to be trained."""
+    require_positive(name, unwrap(value))
+    require_shape(name, unwrap(value), shape)
+    wrapped = isinstance(value, paramax.AbstractUnwrappable)
+    return value if wrapped else Frozen(jnp.asarray(value, float))
+
+
+def floats_as_arrays(tree: T) -> T:
+    """Turn Python floats into arrays, so that they are traced and trained like any parameter."""
+    return jax.tree.map(lambda x: np.asarray(x) if isinstance(x, float) else x, tree)
+
+
+def partition(model: T) -> tuple[T, T]:
+    """Split a model into what an optimiser may change, and the rest. `eqx.combine` joins them."""
+    return eqx.partition(
+        floats_as_arrays(model), eqx.is_inexact_array, is_leaf=lambda x: isinstance(x, Frozen)
+    )
+
+
+def project(model: T) -> T:
+    """Move stored values back within their bounds, so that the next gradient can reach them."""
+
+    def inside(node: PyTree | ArrayLike) -> PyTree:
+        return Bounded(node.unwrap(), node.lower, node.upper) if isinstance(node, Bounded) else node
+
+    return jax.tree.map(inside, model, is_leaf=lambda x: isinstance(x, Bounded))

@@ -1,0 +1,66 @@
+"""The protocol that everything that moves implements."""
+
+import abc
+from typing import Any
+
+import diffrax
+import equinox as eqx
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+
+Time = Float[Array, ""]
+
+
+class AbstractSystem(eqx.Module):
+    """An ODE, written for one trial and one seed. Only the first two methods are required.
+
+    The state is any pytree of arrays. `drive` is the stimulus's value, or zero without one.
+
+    Example:
+        >>> import jax, jax.numpy as jnp, jaxneuro as jn
+        >>> class Leaky(jn.AbstractSystem):
+        ...     tau: jax.Array
+        ...     def initial_state(self):
+        ...         return jnp.zeros(())
+        ...     def vector_field(self, t, state, drive):
+        ...         return (drive - state) / self.tau
+        >>> trace = jn.simulate(Leaky(jnp.asarray(0.01)), 2.0, duration=1.0, dt=1e-3)
+        >>> round(float(trace.ys[-1]), 3)
+        2.0
+    """
+
+    @abc.abstractmethod
+    def initial_state(self) -> PyTree:
+        """The state that a run starts from, unless it is given another."""
+
+    @abc.abstractmethod
+    def vector_field(self, t: Time, state: PyTree, drive: PyTree) -> PyTree:
+        """The state's rate of change per second, with `None` for parts that only `update` moves."""
+
+    def observe(self, t: Time, state: PyTree, drive: PyTree) -> PyTree:
+        """What a trace records. `drive` is the input during the step that has just ended."""
+        return state
+
+    def noise(self, t: Time, state: PyTree, drive: PyTree) -> PyTree:
+        """The amplitude g in d(state) = f dt + g dW (Itô), with independent W for each element.
+
+        It has the state's structure, with `None` for parts that are free of noise.
+        """
+        return None
+
+    def update(
+        self, t: Time, state: PyTree, drive: PyTree, dt: float, key: PRNGKeyArray | None
+    ) -> PyTree:
+        """The state after discrete events (resets, bounces, delay lines), applied between steps.
+
+        `key` is new at every step, and `None` if the run has no key.
+        """
+        return state
+
+    def solver(self) -> diffrax.AbstractSolver[Any]:
+        """The fixed-step solver that suits this system."""
+        return diffrax.Heun()
+
+
+def overrides(system: AbstractSystem, method: str) -> bool:
+    """Whether the system defines one of the optional methods."""
+    return getattr(type(system), method) is not getattr(AbstractSystem, method)

@@ -1,0 +1,178 @@
+"""Where the kernels run: XLA on a CPU, and Mosaic GPU on NVIDIA's Hopper and later."""
+
+import abc
+import functools
+import importlib
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array
+
+from .scalars import Program
+
+Rows = list[Any]
+JAX_VERSION = tuple(int(part) for part in jax.__version__.split(".")[:2])
+
+
+class AbstractBackend(abc.ABC):
+    """Runs kernels over arrays whose last axis is the members."""
+
+    @abc.abstractmethod
+    def over_members(self, function: Callable[..., list[Array]], *arrays: Array) -> list[Array]:
+        """Call `function` with as many lanes as `launch` can take."""
+
+    @abc.abstractmethod
+    def launch(self, kernel: Callable, shapes: Sequence[tuple[int, ...]], *arrays: Array) -> list[Array]:
+        """Call `kernel(*input references, *output references)`. `shapes` leave out the lanes."""
+
+    @abc.abstractmethod
+    def load(self, ref: Any, *index: Any) -> Rows: ...
+
+    @abc.abstractmethod
+    def store(self, ref: Any, rows: Rows, *index: Any) -> None: ...
+
+    @abc.abstractmethod
+    def repeat(self, count: int, body: Callable, params: Rows, carry: Sequence[Rows]) -> Any: ...
+
+    @abc.abstractmethod
+    def bind(self, primitive: Any, *args: Array, **params: Any) -> Array: ...
+
+    def loop(self, count: int, body: Callable, params: Rows, *carry: Rows) -> Any:
+        """Iterate `carry = body(i, params, *carry)`."""
+        return body(0, params, *carry) if count == 1 else self.repeat(count, body, params, carry)
+
+    def runner(self, ref: Any) -> Callable[..., list[Rows]]:
+        """A function that runs scalar programs on as many lanes as `ref` has."""
+        return lambda program, *groups: Program.__call__(program, self.bind, ref.shape[-1], *groups)
+
+
+def _pad(array: Array, lanes: int) -> Array:
+    """Fill spare lanes with copies of the last member."""
+    return jnp.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, lanes - array.shape[-1])], "edge")
+
+
+def _outputs(shapes: Sequence[tuple[int, ...]], like: Array) -> list[jax.ShapeDtypeStruct]:
+    return [jax.ShapeDtypeStruct((*s[:-1], max(s[-1], 1), like.shape[-1]), like.dtype) for s in shapes]
+
+
+class Xla(AbstractBackend):
+    """Tiles of members, one after another, so that each tile's work stays in the cache."""
+
+    def over_members(self, function: Callable[..., list[Array]], *arrays: Array) -> list[Array]:
+        members = arrays[0].shape[-1]
+        tiles = members if members <= 6 else math.ceil(members / 256)
+        width = 1 if members <= 6 else 16 * math.ceil(members / tiles / 16)
+        tiled = [_pad(a, tiles * width).reshape(*a.shape[:-1], tiles, width) for a in arrays]
+        results = lax.map(lambda tile: function(*tile), [jnp.moveaxis(a, -2, 0) for a in tiled])
+        return [jnp.moveaxis(r, 0, -2).reshape(*r.shape[1:-1], -1)[..., :members] for r in results]
+
+    def launch(self, kernel: Callable, shapes: Sequence[tuple[int, ...]], *arrays: Array) -> list[Array]:
+        @jax.jit
+        def call(*arrays: Array) -> list[Array]:
+            outputs = [jax.new_ref(jnp.zeros_like(like)) for like in _outputs(shapes, arrays[0])]
+            kernel(*arrays, *outputs)
+            return [jax.freeze(ref) for ref in outputs]
+
+        return call(*arrays)
+
+    def load(self, ref: Any, *index: Any) -> Rows:
+        return list(lax.dynamic_index_in_dim(ref, *index, keepdims=False) if index else ref)
+
+    def store(self, ref: Any, rows: Rows, *index: Any) -> None:
+        if rows:
+            ref[index or ...] = jnp.stack(rows)
+
+    def repeat(self, count: int, body: Callable, params: Rows, carry: Sequence[Rows]) -> Any:
+        def stack(groups: Sequence[Rows]) -> list[Array | None]:
+            return [jnp.stack(rows) if rows else None for rows in groups]
+
+        def unstack(arrays: Sequence[Array | None]) -> list[Rows]:
+            return [[] if a is None else list(a) for a in arrays]
+
+        stacked = stack([params])
+
+        def step(i: Array, carry: list[Array | None]) -> list[Array | None]:
+            # Without the barrier XLA hoists every row into a buffer of its own: three times slower.
+            return stack(body(i, *unstack(lax.optimization_barrier(stacked + carry))))
+
+        return unstack(lax.fori_loop(0, count, step, stack(carry)))
+
+    def bind(self, primitive: Any, *args: Array, **params: Any) -> Array:
+        return primitive.bind(*args, **params)
+
+
+def _log1p(x: Array) -> Array:
+    u = 1 + x  # The ratio cancels the error made in rounding this.
+    return jnp.where(u == 1, x, jnp.log(u) * jnp.where(x > 1e8, 1, x / (u - 1)))
+
+
+def _expm1(x: Array) -> Array:
+    half = jnp.tanh(x / 2)
+    return jnp.where(jnp.abs(x) < 1, 2 * half / (1 - half), jnp.exp(x) - 1)
+
+
+def _pow(x: Array, y: Array) -> Array:
+    y = y.astype(x.dtype)
+    size = jnp.where(y == 0, 1, jnp.exp(y * jnp.log(jnp.abs(x))))
+    odd = jnp.abs(y - 2 * lax.round(y / 2, lax.RoundingMethod.TO_NEAREST_EVEN))
+    return jnp.where((x >= 0) | (odd == 0), size, jnp.where(odd == 1, -size, jnp.nan))
+
+
+MISSING_FROM_MOSAIC: dict[str, Callable[..., Array]] = {
+    "log1p": _log1p,
+    "expm1": _expm1,
+    "pow": _pow,
+    "tan": lambda x: jnp.sin(x) / jnp.cos(x),
+}
+
+
+class Mosaic(AbstractBackend):
+    """One GPU thread for each member, with its state in registers for the whole chunk."""
+
+    WIDTH = 128
+
+    def __init__(self) -> None:
+        # Imported here because it takes a third of a second, and a CPU never needs it.
+        self.pallas = importlib.import_module("jax.experimental.pallas")
+        self.gpu = importlib.import_module("jax.experimental.pallas.mosaic_gpu")
+
+    @staticmethod
+    @functools.cache
+    def available() -> bool:
+        """Whether JAX and the GPU are new enough. Lowering for a GPU that is elsewhere counts."""
+        devices = [d for d in jax.local_devices() if d.platform == "gpu"]
+        capable = (int(str(d.compute_capability).split(".")[0]) in (9, 10) for d in devices)
+        return JAX_VERSION >= (0, 11) and all(capable)
+
+    def over_members(self, function: Callable[..., list[Array]], *arrays: Array) -> list[Array]:
+        members = arrays[0].shape[-1]
+        results = function(*(_pad(a, members + -members % self.WIDTH) for a in arrays))
+        return [r[..., :members] for r in results]
+
+    def launch(self, kernel: Callable, shapes: Sequence[tuple[int, ...]], *arrays: Array) -> list[Array]:
+        def block(*refs: Any) -> None:
+            lanes = self.pallas.ds(lax.axis_index("block") * self.WIDTH, self.WIDTH)
+            kernel(*(ref.at[(*[slice(None)] * (ref.ndim - 1), lanes)] for ref in refs))
+
+        grid = (arrays[0].shape[-1] // self.WIDTH,)
+        outputs = _outputs(shapes, arrays[0])
+        return list(self.gpu.kernel(block, out_type=outputs, grid=grid, grid_names=("block",))(*arrays))
+
+    def load(self, ref: Any, *index: Any) -> Rows:
+        return [ref[(*index, row, slice(None))] for row in range(ref.shape[-2])]
+
+    def store(self, ref: Any, rows: Rows, *index: Any) -> None:
+        for i, row in enumerate(rows):
+            ref[(*index, i, slice(None))] = row
+
+    def repeat(self, count: int, body: Callable, params: Rows, carry: Sequence[Rows]) -> Any:
+        return lax.fori_loop(0, count, lambda i, carry: list(body(i, params, *carry)), list(carry))
+
+    def bind(self, primitive: Any, *args: Array, **params: Any) -> Array:
+        if primitive.name in MISSING_FROM_MOSAIC:
+            return MISSING_FROM_MOSAIC[primitive.name](*args)
+        return primitive.bind(*args, **params)

@@ -1,0 +1,119 @@
+"""One fixed step of a Diffrax solver, as an increment; and a solver for stiff linear coupling."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Protocol, cast
+
+import diffrax
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import optimistix
+from jaxtyping import Array, PyTree
+
+Field = Callable[[Any, PyTree], PyTree]
+"""The rate of change, from the time since the step began and the state."""
+
+
+def combine(weights: Sequence[Any], trees: Sequence[PyTree]) -> PyTree:
+    """The weighted sum of some pytrees."""
+    return jax.tree.map(lambda *xs: sum((w * x for w, x in zip(weights[1:], xs[1:])), weights[0] * xs[0]), *trees)
+
+
+class StiffPart(Protocol):
+    def resolvent(self, h: Any) -> Callable[[PyTree], PyTree]:
+        """The map x -> (I - h A)^-1 x on states, as a pytree. A is the stiff linear part."""
+        ...
+
+
+class LinearlyImplicit(diffrax.AbstractSolver[Any]):
+    """Heun's method, made stable for a stiff linear part A of the vector field, at a fixed step.
+
+    This is the Rosenbrock method ROS2. With M = (I - gamma dt A)^-1 and gamma = 1 - 1/sqrt(2):
+
+        k1 = M f(t, y),   k2 = M (f(t + dt, y + dt k1) - 2 k1),   y <- y + dt (3 k1 + k2) / 2
+
+    It is of second order whatever A is, and L-stable where A is the Jacobian.
+    """
+
+    stiff: StiffPart
+    term_structure: ClassVar = diffrax.ODETerm
+    interpolation_cls: ClassVar = diffrax.LocalLinearInterpolation
+
+    def order(self, terms: Any) -> int:
+        return 2
+
+    def init(self, terms: Any, t0: Any, t1: Any, y0: PyTree, args: Any) -> Any:
+        return self.stiff.resolvent((1 - 0.5**0.5) * (t1 - t0))
+
+    def step(
+        self, terms: Any, t0: Any, t1: Any, y0: PyTree, args: Any, solver_state: Any, made_jump: Any
+    ) -> tuple[PyTree, None, dict[str, PyTree], Any, Any]:
+        dt = t1 - t0
+        k1 = solver_state(terms.vf(t0, y0, args))
+        k2 = solver_state(combine([1, -2], [terms.vf(t1, combine([1, dt], [y0, k1]), args), k1]))
+        y1 = combine([1, 1.5 * dt, 0.5 * dt], [y0, k1, k2])
+        return y1, None, {"y0": y0, "y1": y1}, solver_state, diffrax.RESULTS.successful
+
+    def func(self, terms: Any, t0: Any, y0: PyTree, args: Any) -> PyTree:
+        return terms.vf(t0, y0, args)
+
+
+def for_fixed_steps(solver: diffrax.AbstractSolver[Any]) -> diffrax.AbstractSolver[Any]:
+    """Check that a solver can take steps that stand alone, and complete it if need be."""
+    if isinstance(solver, diffrax.LeapfrogMidpoint | diffrax.ReversibleHeun):
+        raise ValueError(
+            f"solver={type(solver).__name__} remembers earlier steps, which stimulus edges and "
+            "events make wrong. Use a one-step solver, such as Heun or Tsit5."
+        )
+    if solver.term_structure not in (diffrax.AbstractTerm, diffrax.ODETerm):
+        raise ValueError(f"solver={type(solver).__name__} does not solve a plain ODE.")
+    finder: Any = getattr(solver, "root_finder", None)
+    if finder is not None and not eqx.is_array_like(finder.rtol):
+        # Diffrax would take these from a step-size controller, and fixed steps have none.
+        newton = optimistix.Newton(rtol=1e-4, atol=1e-6)
+        return eqx.tree_at(lambda s: s.root_finder, solver, newton)
+    return solver
+
+
+def _tableau(solver: diffrax.AbstractSolver[Any]) -> tuple[list[float], list[list[float]], list[float]] | None:
+    """The nodes, stage weights and solution weights of an explicit Runge-Kutta method."""
+    if type(solver) is diffrax.Euler:
+        return [], [], [1.0]
+    if isinstance(solver, diffrax.AbstractERK) and type(solver).step is diffrax.AbstractERK.step:
+        tableau = cast(diffrax.ButcherTableau, solver.tableau)
+        return tableau.c.tolist(), [row.tolist() for row in tableau.a_lower], tableau.b_sol.tolist()
+    return None
+
+
+def prepare(solver: diffrax.AbstractSolver[Any], field: Field, y: PyTree, dt: float) -> Any:
+    """What the solver works out once, for all steps."""
+    if _tableau(solver) is not None:
+        return None
+    return solver.init(diffrax.ODETerm(lambda t, y, _: field(t, y)), *_span(y, dt), y, None)
+
+
+def increment(
+    solver: diffrax.AbstractSolver[Any], prepared: Any, field: Field, y: PyTree, dt: float
+) -> PyTree:
+    """The change in y over one step, before it is rounded into y. NaN if the solver fails."""
+    tableau = _tableau(solver)
+    if tableau is not None:
+        # Unrolled, because the loop over stages in `solver.step` is slower and cannot be fused.
+        def weighted(weights: list[float], rates: list[PyTree]) -> PyTree:
+            return combine(*zip(*[(dt * w, rate) for w, rate in zip(weights, rates) if w]))
+
+        nodes, rows, solution = tableau
+        rates = [field(0.0, y)]
+        for node, row in zip(nodes, rows):
+            rates.append(field(node * dt, jax.tree.map(jnp.add, y, weighted(row, rates))))
+        return weighted(solution, rates)
+    term = diffrax.ODETerm(lambda t, change, _: field(t, jax.tree.map(jnp.add, y, change)))
+    zero = jax.tree.map(jnp.zeros_like, y)
+    change, *_, result = solver.step(term, *_span(y, dt), zero, None, prepared, True)
+    solved = result == diffrax.RESULTS.successful
+    return jax.tree.map(lambda x: jnp.where(solved, x, jnp.nan), change)
+
+
+def _span(y: PyTree, dt: float) -> tuple[Array, Array]:
+    dtype = jnp.result_type(*jax.tree.leaves(y))
+    return jnp.zeros((), dtype), jnp.asarray(dt, dtype)
