@@ -66,30 +66,31 @@ class Sparse(eqx.Module):
 class Edges(paramax.AbstractUnwrappable[Dense | Sparse]):
     """Trainable edges, which unwrap to whichever linear map is faster to apply.
 
-    Only these edges exist, so training cannot make others. Repeated edges add up. A `symmetric`
-    edge acts in both directions, with one weight.
+    Only these edges exist, so training cannot make others. Repeated edges add up. A `diffusive`
+    edge, such as a gap junction, gives each of its ends weight * (x at the other end - x here).
     """
 
     source: Int[Array, " edges"]
     target: Int[Array, " edges"]
     weight: Parameter
     shape: tuple[int, int] = eqx.field(static=True)
-    symmetric: bool = eqx.field(static=True)
+    diffusive: bool = eqx.field(static=True)
 
     def __init__(
-        self, source: Any, target: Any, weight: Any, shape: tuple[int, int], symmetric: bool = False
+        self, source: Any, target: Any, weight: Any, shape: tuple[int, int], diffusive: bool = False
     ) -> None:
         for name, index, size in (("source", source, shape[0]), ("target", target, shape[1])):
             require(name, index, lambda i, n=size: (i >= 0) & (i < n), f"from 0 to {size - 1}")
             require_shape(name, index, np.shape(unwrap(weight)))
         self.source, self.target = jnp.asarray(source, jnp.int32), jnp.asarray(target, jnp.int32)
-        self.weight, self.shape, self.symmetric = weight, shape, symmetric
+        self.weight, self.shape, self.diffusive = weight, shape, diffusive
 
     def unwrap(self) -> Dense | Sparse:
         source, target, weight = self.source, self.target, unwrap(self.weight)
-        if self.symmetric:
-            source, target = jnp.append(source, target), jnp.append(target, source)
-            weight = jnp.tile(weight, 2)
+        if self.diffusive:
+            ends = jnp.append(source, target)
+            source, target = jnp.concatenate([ends, target, source]), jnp.tile(ends, 2)
+            weight = jnp.concatenate([-weight, -weight, weight, weight])
         sparse = Sparse(source, target, weight, self.shape)
         # An edge in a list costs about as much as thirty entries of a matrix.
         small = self.shape[0] * self.shape[1] <= max(2**14, 30 * len(weight))

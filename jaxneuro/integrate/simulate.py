@@ -1,5 +1,6 @@
 """`simulate`: check the arguments, choose an engine, and report failure."""
 
+import sys
 from typing import Any, Literal, NamedTuple
 
 import diffrax
@@ -7,17 +8,16 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, PRNGKeyArray, PyTree
 
 from ..core.checks import is_concrete, require_count, unknown
 from ..core.clock import count_steps
 from ..core.system import AbstractSystem
 from . import adaptive, scan
 from .fused import engine as fused
-from .fused.primitive import choose_backend
 from .fused.scalars import UnfusableError
 from .problem import Problem
-from .stepper import Stepper
+from .stepper import Carry, Stepper
 from .trace import DivergenceError, State, Trace
 
 Engine = Literal["auto", "scan", "adaptive", "fused"]
@@ -72,11 +72,11 @@ def simulate(
     window = None if truncate is None else count_steps("truncate", truncate, dt)
     problem = Problem.pose(system, drive, steps, dt, state, start, key)
     samples, every = steps // int(save_every), int(save_every)
-    ys, final, ok, sound = _run(problem, solver, controller, samples, every, engine, window)
+    ys, final, ok = _run(problem, solver, controller, samples, every, engine, window)
     if is_concrete(ok):
         ts = problem.state.time + np.arange(1, samples + 1) * (every * problem.state.dt)
         if not ok:
-            raise _failure(problem, ts, ys, int(sound), adaptive=controller is not None)
+            raise _failure(problem, ts, ys, adaptive=controller is not None)
     else:
         ts = problem.state.time + jnp.arange(1, samples + 1) * (every * problem.state.dt)
     return Trace(ts, ys, final, ok)
@@ -107,8 +107,8 @@ def choose_engine(
     problem = Problem.pose(system, drive, count_steps("dt", dt, dt), dt, None, None, key)
 
     def attempt(problem: Problem) -> None:
-        loop = fused.fuse(Stepper(problem.resolve(), solver))
-        choose_backend(loop, platform or fused.platform(), members, forced=False)
+        stepper = Stepper(problem.resolve(), solver)
+        fused.fuse(stepper, platform or fused.default_platform(), members, forced=False)
 
     try:
         eqx.filter_eval_shape(attempt, problem)
@@ -143,41 +143,41 @@ def _run(
     every: int,
     engine: Engine,
     truncate: int | None,
-) -> tuple[PyTree, State, Array, Int[Array, ""]]:
-    """The samples, the final state, success, and the steps known to have gone well."""
-    steps = samples * every
+) -> tuple[PyTree, State, Bool[Array, ""]]:
     # Otherwise float32 products would use TF32 on a GPU and bfloat16 on a TPU.
     with jax.default_matmul_precision("highest"):
         problem = problem.resolve()
-        if controller is not None:
+        if controller is None:
+            stepper = Stepper(problem, solver, truncate)
+            ((y, residue), ys), solved = _fixed_steps(stepper, samples, every, engine), True
+        else:
             y, ys, solved = adaptive.run(problem, solver, controller, samples, every)
             residue = [jnp.zeros_like(x) for x in problem.state.residue]
-            return ys, problem.ended(y, residue, steps), solved & problem.finite(y, ys), jnp.int32(0)
-        progress, ys = _fixed_steps(Stepper(problem, solver, truncate), samples, every, engine)
-    return ys, problem.ended(*progress.carry, steps), progress.finite_steps == steps, progress.finite_steps
+    return ys, problem.ended(y, residue, samples * every), problem.finite(y, ys) & solved
 
 
-def _fixed_steps(stepper: Stepper, samples: int, every: int, engine: Engine) -> tuple[scan.Progress, PyTree]:
-    if engine != "scan":
-        try:
-            loop = fused.fuse(stepper)
-        except UnfusableError as reason:
-            if engine == "fused":
-                raise ValueError(f"engine='fused' cannot run this: {reason}. Use engine='auto'.") from None
-        else:
-            return fused.run(stepper, loop, samples, every, forced=engine == "fused")
-    return scan.run(stepper, samples, every)
+def _fixed_steps(stepper: Stepper, samples: int, every: int, engine: Engine) -> tuple[Carry, PyTree]:
+    if engine == "scan":
+        return scan.run(stepper, samples, every)
+    forced = engine == "fused"
+    try:
+        # Enclosing vmaps are applied later, so the count of members is settled on lowering.
+        loop = fused.fuse(stepper, fused.default_platform(), sys.maxsize, forced)
+    except UnfusableError as reason:
+        if forced:
+            raise ValueError(f"engine='fused' cannot run this: {reason}. Use 'auto'.") from None
+        return scan.run(stepper, samples, every)
+    return fused.run(stepper, loop, samples, every, forced)
 
 
-def _failure(problem: Problem, ts: np.ndarray, ys: PyTree, sound: int, adaptive: bool) -> DivergenceError:
-    after = problem.state.time + sound * problem.state.dt
-    when = f"soon after t = {after:g} s"
-    if is_concrete((ts, ys)):
-        finite = [np.isfinite(y).reshape(len(ts), -1).all(1) for y in jax.tree.leaves(ys)]
-        bad = np.flatnonzero(~np.all(finite, axis=0))
-        when = f"by t = {ts[bad[0]]:g} s" if len(bad) else when
-    remedy = "looser tolerances or an implicit solver" if adaptive else f"a dt below {problem.state.dt:g} or an implicit solver"
+def _failure(problem: Problem, ts: Any, ys: PyTree, adaptive: bool) -> DivergenceError:
+    sound = np.ones(len(ts), bool)
+    for y in filter(is_concrete, jax.tree.leaves(ys)):
+        sound &= np.isfinite(y).reshape(len(ts), -1).all(1)
+    when = f" by t = {ts[-1 if sound.all() else sound.argmin()]:g} s" if is_concrete(ts) else ""
+    remedy = "looser tolerances" if adaptive else f"a dt below {problem.state.dt:g}"
     return DivergenceError(
-        f"{type(problem.system).__name__} diverged {when}. Check that its time constants are "
-        f"positive and its parameters finite; if so, try {remedy}, such as diffrax.Kvaerno3()."
+        f"{type(problem.system).__name__} diverged{when}. Check that its time constants are "
+        f"positive and its parameters finite. If they are, try {remedy}, or an implicit solver "
+        "such as diffrax.Kvaerno3()."
     )

@@ -1,6 +1,6 @@
 """One fixed step of a Diffrax solver, as an increment; and a solver for stiff linear coupling."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, ClassVar, Protocol, cast
 
 import diffrax
@@ -14,9 +14,11 @@ Field = Callable[[Any, PyTree], PyTree]
 """The rate of change, from the time since the step began and the state."""
 
 
-def combine(weights: Sequence[Any], trees: Sequence[PyTree]) -> PyTree:
-    """The weighted sum of some pytrees."""
-    return jax.tree.map(lambda *xs: sum((w * x for w, x in zip(weights[1:], xs[1:])), weights[0] * xs[0]), *trees)
+def combine(base: PyTree, *terms: tuple[Any, PyTree]) -> PyTree:
+    """`base` plus some (weight, pytree) terms."""
+    for weight, tree in terms:
+        base = jax.tree.map(lambda total, x, weight=weight: total + weight * x, base, tree)
+    return base
 
 
 class StiffPart(Protocol):
@@ -50,8 +52,8 @@ class LinearlyImplicit(diffrax.AbstractSolver[Any]):
     ) -> tuple[PyTree, None, dict[str, PyTree], Any, Any]:
         dt = t1 - t0
         k1 = solver_state(terms.vf(t0, y0, args))
-        k2 = solver_state(combine([1, -2], [terms.vf(t1, combine([1, dt], [y0, k1]), args), k1]))
-        y1 = combine([1, 1.5 * dt, 0.5 * dt], [y0, k1, k2])
+        k2 = solver_state(combine(terms.vf(t1, combine(y0, (dt, k1)), args), (-2, k1)))
+        y1 = combine(y0, (1.5 * dt, k1), (0.5 * dt, k2))
         return y1, None, {"y0": y0, "y1": y1}, solver_state, diffrax.RESULTS.successful
 
     def func(self, terms: Any, t0: Any, y0: PyTree, args: Any) -> PyTree:
@@ -93,25 +95,25 @@ def prepare(solver: diffrax.AbstractSolver[Any], field: Field, y: PyTree, dt: fl
 
 
 def increment(
-    solver: diffrax.AbstractSolver[Any], prepared: Any, field: Field, y: PyTree, dt: float
+    solver: diffrax.AbstractSolver[Any], prepared: Any, field: Field, y: PyTree, dt: float, owed: PyTree
 ) -> PyTree:
-    """The change in y over one step, before it is rounded into y. NaN if the solver fails."""
+    """`owed` plus the change in y over one step, not yet rounded into y. NaN if the solver fails."""
     tableau = _tableau(solver)
     if tableau is not None:
         # Unrolled, because the loop over stages in `solver.step` is slower and cannot be fused.
-        def weighted(weights: list[float], rates: list[PyTree]) -> PyTree:
-            return combine(*zip(*[(dt * w, rate) for w, rate in zip(weights, rates) if w]))
+        def advanced(base: PyTree, weights: list[float]) -> PyTree:
+            return combine(base, *[(dt * w, rate) for w, rate in zip(weights, rates) if w])
 
         nodes, rows, solution = tableau
         rates = [field(0.0, y)]
         for node, row in zip(nodes, rows):
-            rates.append(field(node * dt, jax.tree.map(jnp.add, y, weighted(row, rates))))
-        return weighted(solution, rates)
+            rates.append(field(node * dt, advanced(y, row)))
+        return advanced(owed, solution)
     term = diffrax.ODETerm(lambda t, change, _: field(t, jax.tree.map(jnp.add, y, change)))
     zero = jax.tree.map(jnp.zeros_like, y)
     change, *_, result = solver.step(term, *_span(y, dt), zero, None, prepared, True)
     solved = result == diffrax.RESULTS.successful
-    return jax.tree.map(lambda x: jnp.where(solved, x, jnp.nan), change)
+    return jax.tree.map(lambda x, r: jnp.where(solved, x + r, jnp.nan), change, owed)
 
 
 def _span(y: PyTree, dt: float) -> tuple[Array, Array]:

@@ -99,10 +99,12 @@ class Stepper(eqx.Module):
         problem, (y, residue), dt = self.problem, carry, self.problem.state.dt
         if inputs.cut is not None:
             y = jax.tree.map(lambda x: jnp.where(inputs.cut != 0, jax.lax.stop_gradient(x), x), y)
-        changes = solvers.increment(self.solver, self.prepared, self._field(y, inputs), self._moving(y), dt)
         # Kahan's sum: a slow variable keeps moving even where one step is below its resolution.
-        old = problem.split(y)
-        owed = [c + jax.lax.stop_gradient(r) for c, r in zip(jax.tree.leaves(changes), residue)]
+        moving = self._moving(y)
+        old, structure = jax.tree.flatten(moving)
+        owed = structure.unflatten(jax.lax.stop_gradient(residue))
+        owed = solvers.increment(self.solver, self.prepared, self._field(y, inputs), moving, dt, owed)
+        owed = jax.tree.leaves(owed)
         new = [x + c for x, c in zip(old, owed)]
         residue = [c - (n - x) for c, n, x in zip(owed, new, old)]
         y = problem.join(new, y)

@@ -12,10 +12,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
+from ..products import JAX_VERSION
 from .scalars import Program
 
 Rows = list[Any]
-JAX_VERSION = tuple(int(part) for part in jax.__version__.split(".")[:2])
 
 
 class AbstractBackend(abc.ABC):
@@ -36,18 +36,7 @@ class AbstractBackend(abc.ABC):
     def store(self, ref: Any, rows: Rows, *index: Any) -> None: ...
 
     @abc.abstractmethod
-    def repeat(self, count: int, body: Callable, params: Rows, carry: Sequence[Rows]) -> Any: ...
-
-    @abc.abstractmethod
-    def bind(self, primitive: Any, *args: Array, **params: Any) -> Array: ...
-
-    def loop(self, count: int, body: Callable, params: Rows, *carry: Rows) -> Any:
-        """Iterate `carry = body(i, params, *carry)`."""
-        return body(0, params, *carry) if count == 1 else self.repeat(count, body, params, carry)
-
-    def runner(self, ref: Any) -> Callable[..., list[Rows]]:
-        """A function that runs scalar programs on as many lanes as `ref` has."""
-        return lambda program, *groups: Program.__call__(program, self.bind, ref.shape[-1], *groups)
+    def run(self, program: Program, *groups: Rows) -> list[Rows]: ...
 
 
 def _pad(array: Array, lanes: int) -> Array:
@@ -62,10 +51,14 @@ def _outputs(shapes: Sequence[tuple[int, ...]], like: Array) -> list[jax.ShapeDt
 class Xla(AbstractBackend):
     """Tiles of members, one after another, so that each tile's work stays in the cache."""
 
+    def __init__(self, members: int) -> None:
+        # XLA unrolls a loop of 16 lanes; longer ones repay their overhead only from 64 lanes up.
+        tiles = math.ceil(members / (16 if members < 64 else 256))
+        self.width = 16 * math.ceil(members / tiles / 16)
+
     def over_members(self, function: Callable[..., list[Array]], *arrays: Array) -> list[Array]:
-        members = arrays[0].shape[-1]
-        tiles = members if members <= 6 else math.ceil(members / 256)
-        width = 1 if members <= 6 else 16 * math.ceil(members / tiles / 16)
+        members, width = arrays[0].shape[-1], self.width
+        tiles = math.ceil(members / width)
         tiled = [_pad(a, tiles * width).reshape(*a.shape[:-1], tiles, width) for a in arrays]
         results = lax.map(lambda tile: function(*tile), [jnp.moveaxis(a, -2, 0) for a in tiled])
         return [jnp.moveaxis(r, 0, -2).reshape(*r.shape[1:-1], -1)[..., :members] for r in results]
@@ -86,23 +79,15 @@ class Xla(AbstractBackend):
         if rows:
             ref[index or ...] = jnp.stack(rows)
 
-    def repeat(self, count: int, body: Callable, params: Rows, carry: Sequence[Rows]) -> Any:
-        def stack(groups: Sequence[Rows]) -> list[Array | None]:
-            return [jnp.stack(rows) if rows else None for rows in groups]
+    def run(self, program: Program, *groups: Rows) -> list[Rows]:
+        # XLA gives each output a loop of its own, and repeats shared work in all of them.
+        shared = program.shared(max(4, 512 // self.width))
 
-        def unstack(arrays: Sequence[Array | None]) -> list[Rows]:
-            return [[] if a is None else list(a) for a in arrays]
+        def bind(i: int, primitive: Any, *args: Array, **params: Any) -> Array:
+            result = primitive.bind(*args, **params)
+            return lax.optimization_barrier(result) if i in shared else result
 
-        stacked = stack([params])
-
-        def step(i: Array, carry: list[Array | None]) -> list[Array | None]:
-            # Without the barrier XLA hoists every row into a buffer of its own: three times slower.
-            return stack(body(i, *unstack(lax.optimization_barrier(stacked + carry))))
-
-        return unstack(lax.fori_loop(0, count, step, stack(carry)))
-
-    def bind(self, primitive: Any, *args: Array, **params: Any) -> Array:
-        return primitive.bind(*args, **params)
+        return program(bind, self.width, *groups)
 
 
 def _log1p(x: Array) -> Array:
@@ -169,10 +154,10 @@ class Mosaic(AbstractBackend):
         for i, row in enumerate(rows):
             ref[(*index, i, slice(None))] = row
 
-    def repeat(self, count: int, body: Callable, params: Rows, carry: Sequence[Rows]) -> Any:
-        return lax.fori_loop(0, count, lambda i, carry: list(body(i, params, *carry)), list(carry))
+    def run(self, program: Program, *groups: Rows) -> list[Rows]:
+        def bind(_: int, primitive: Any, *args: Array, **params: Any) -> Array:
+            if primitive.name in MISSING_FROM_MOSAIC:
+                return MISSING_FROM_MOSAIC[primitive.name](*args)
+            return primitive.bind(*args, **params)
 
-    def bind(self, primitive: Any, *args: Array, **params: Any) -> Array:
-        if primitive.name in MISSING_FROM_MOSAIC:
-            return MISSING_FROM_MOSAIC[primitive.name](*args)
-        return primitive.bind(*args, **params)
+        return program(bind, self.WIDTH, *groups)

@@ -4,7 +4,7 @@ A kernel sees each array as (..., rows, lanes): one row for each scalar, one lan
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -12,8 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from ..scan import scalars
 from .backends import AbstractBackend
-from .loop import Loop, Operands, pick, scalars
+from .loop import Loop, Operands, pick
 
 Rows = list[Any]
 
@@ -42,31 +43,32 @@ def backward(
 
     def kernel(params: Any, tape: Any, xs: Any, zs: Any, final_bar: Any, ys_bar: Any, zeros: Any, *out: Any) -> None:
         params_bar, carry_bar, xs_bar, zs_bar = out
-        run = backend.runner(params)
+        p, (zero,) = backend.load(params), backend.load(zeros)
 
         def state(step: Any) -> Rows:
-            rows = dict(zip(taped, backend.load(tape, step)))
-            return [rows.get(i) for i in range(size.carry)]
+            return _spread(backend.load(tape, step), taped, size.carry)
 
-        def sample(countdown: Any, p: Rows, p_bar: Rows, c_bar: Rows) -> tuple[Rows, Rows]:
+        def sample(countdown: Any, p_bar: Rows, c_bar: Rows) -> list[Rows]:
             i = samples - 1 - countdown
 
-            def step(countdown: Any, p: Rows, p_bar: Rows, c_bar: Rows) -> tuple[Rows, Rows]:
+            def step(countdown: Any, p_bar: Rows, c_bar: Rows) -> list[Rows]:
                 k = (i + 1) * every - 1 - countdown
-                dp, c_bar, x_bar = run(step_back, p, state(k), backend.load(xs, k), _spread(c_bar, carried, size.carry))
+                c_bar = _spread(c_bar, carried, size.carry)
+                dp, c_bar, x_bar = backend.run(step_back, p, state(k), backend.load(xs, k), c_bar)
                 backend.store(xs_bar, x_bar, k)
-                return _add(p_bar, dp, step_back.writes(0)), [c_bar[j] for j in carried]
+                return [_add(p_bar, dp, step_back.writes(0)), [c_bar[j] for j in carried]]
 
             z, y_bar = backend.load(zs, i), backend.load(ys_bar, i)
-            dp, dc, z_bar = run(observe_back, p, state((i + 1) * every), z, y_bar)
+            dp, dc, z_bar = backend.run(observe_back, p, state((i + 1) * every), z, y_bar)
             backend.store(zs_bar, z_bar, i)
+            p_bar = _add(p_bar, dp, observe_back.writes(0))
             c_bar = _add(_spread(c_bar, carried, size.carry), dc, observe_back.writes(1))
-            return backend.loop(every, step, p, _add(p_bar, dp, observe_back.writes(0)), [c_bar[j] for j in carried])
+            return _repeat(every, step, p_bar, [c_bar[j] for j in carried])
 
-        c_bar, (zero,) = backend.load(final_bar), backend.load(zeros)
-        p_bar, c_bar = backend.loop(samples, sample, backend.load(params), [zero] * size.params, [c_bar[j] for j in carried])
+        c_bar = backend.load(final_bar)
+        p_bar, c_bar = _repeat(samples, sample, [zero] * size.params, [c_bar[j] for j in carried])
         backend.store(params_bar, p_bar)
-        backend.store(carry_bar, [zero if c is None else c for c in _spread(c_bar, carried, size.carry)])
+        backend.store(carry_bar, _spread(c_bar, carried, size.carry, zero))
 
     def tile(params: Array, carry: Array, xs: Array, zs: Array, *bars: Array) -> list[Array]:
         (tape,) = _advance(backend, loop, shape, Operands(params, carry, xs, zs), taped)
@@ -90,24 +92,27 @@ def _advance(
     samples, every = shape
 
     def sampling(params: Any, carry: Any, xs: Any, zs: Any, final: Any, ys: Any) -> None:
-        run = backend.runner(params)
+        p = backend.load(params)
 
-        def sample(i: Any, p: Rows, c: Rows) -> tuple[Rows]:
-            def step(j: Any, p: Rows, c: Rows) -> list[Rows]:
-                return run(loop.step_program, p, c, backend.load(xs, i * every + j))
+        def sample(i: Any, c: Rows) -> list[Rows]:
+            def step(j: Any, c: Rows) -> list[Rows]:
+                return backend.run(loop.step_program, p, c, backend.load(xs, i * every + j))
 
-            (c,) = backend.loop(every, step, p, c)
-            backend.store(ys, *run(loop.observe_program, p, c, backend.load(zs, i)), i)
-            return (c,)
+            (c,) = _repeat(every, step, c)
+            (y,) = backend.run(loop.observe_program, p, c, backend.load(zs, i))
+            backend.store(ys, y, i)
+            return [c]
 
-        backend.store(final, *backend.loop(samples, sample, backend.load(params), backend.load(carry)))
+        backend.store(final, *_repeat(samples, sample, backend.load(carry)))
 
     def taping(params: Any, carry: Any, xs: Any, zs: Any, tape: Any) -> None:
-        def step(k: Any, p: Rows, c: Rows) -> list[Rows]:
-            backend.store(tape, [c[j] for j in taped or ()], k)
-            return backend.runner(params)(loop.step_program, p, c, backend.load(xs, k))
+        p = backend.load(params)
 
-        (c,) = backend.loop(samples * every, step, backend.load(params), backend.load(carry))
+        def step(k: Any, c: Rows) -> list[Rows]:
+            backend.store(tape, [c[j] for j in taped or ()], k)
+            return backend.run(loop.step_program, p, c, backend.load(xs, k))
+
+        (c,) = _repeat(samples * every, step, backend.load(carry))
         backend.store(tape, [c[j] for j in taped or ()], samples * every)
 
     if taped is None:
@@ -115,13 +120,19 @@ def _advance(
     return backend.launch(taping, [(samples * every + 1, len(taped))], *packed)
 
 
+def _repeat(count: int, body: Callable[..., list[Rows]], *carry: Rows) -> list[Rows]:
+    if count == 1:
+        return body(0, *carry)
+    return jax.lax.fori_loop(0, count, lambda i, carry: body(i, *carry), list(carry))
+
+
 def _add(rows: Rows, others: Rows, nonzero: set[int]) -> Rows:
     return [row + others[i] if i in nonzero else row for i, row in enumerate(rows)]
 
 
-def _spread(rows: Rows, positions: list[int], size: int) -> Rows:
+def _spread(rows: Rows, positions: list[int], size: int, elsewhere: Any = None) -> Rows:
     placed = dict(zip(positions, rows))
-    return [placed.get(i) for i in range(size)]
+    return [placed.get(i, elsewhere) for i in range(size)]
 
 
 def _pack_operands(loop: Loop, shape: tuple[int, int], operands: Operands, members: int) -> list[Array]:

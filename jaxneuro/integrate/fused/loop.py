@@ -1,7 +1,6 @@
 """A chunk of steps as a function of explicit arrays, and its scalar programs."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import jax.core
 import jax.numpy as jnp
 from jaxtyping import Array, PyTree
 
-from ..scan import scan_chunk
+from ..scan import scalars, scan_chunk
 from .scalars import Program, UnfusableError, live_equations
 
 MAX_SCALARS = 256
@@ -31,7 +30,7 @@ class Stage:
     """`function(carry, x)` as `stage(params, carry, x)`, on just the arrays that it reads."""
 
     def __init__(self, function: Callable, carry: PyTree, x: PyTree) -> None:
-        closed, self.result = jax.make_jaxpr(function, return_shape=True)(carry, x)
+        closed, self.result = jax.make_jaxpr(lambda *a: function(*a), return_shape=True)(carry, x)
         self.jaxpr, consts = closed.jaxpr, closed.consts
         live = live_equations(self.jaxpr)[1]
         self.x_vars = self.jaxpr.invars[len(self.jaxpr.invars) - len(jax.tree.leaves(x)) :]
@@ -113,10 +112,6 @@ class Loop:
 
 def pick(items: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
     return [item for item, keep in zip(items, wanted) if keep]
-
-
-def scalars(arrays: Sequence[Any]) -> int:
-    return sum(math.prod(a.shape) for a in arrays)
 
 
 def _require_small(arrays: Sequence[Any], limit: int) -> None:

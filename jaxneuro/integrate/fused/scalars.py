@@ -4,6 +4,7 @@ Each scalar is later held as one vector of ensemble members. Indexing, stacking 
 in the rewrite, and what is left is elementwise arithmetic that can stay in registers.
 """
 
+import collections
 import functools
 import itertools
 import math
@@ -80,13 +81,24 @@ class Program:
         nodes = enumerate(self.nodes[i] for i in self.outputs[group])
         return {position for position, x in nodes if not isinstance(x, np.generic) or x != 0}
 
+    def shared(self, cost: int) -> set[int]:
+        """The nodes to keep, so that no more than `cost` operations are ever repeated for one."""
+        operations = {i: x for i in sorted(self.live) if isinstance(x := self.nodes[i], Operation)}
+        uses = collections.Counter(itertools.chain(*self.outputs, *({*x.args} for x in operations.values())))
+        work: dict[int, set[int]] = {}
+        for i, operation in operations.items():
+            needed = {i}.union(*(work.get(a, ()) for a in operation.args))
+            if len(needed) * (uses[i] - 1) < cost:
+                work[i] = needed
+        return operations.keys() - work.keys()
+
     def __call__(self, bind: Callable, width: int, *groups: Sequence[Any]) -> list[list[Array]]:
         """Run on vectors of `width` members, applying each operation with `bind`."""
         values = {i: x for ids, group in zip(self.inputs, groups) for i, x in zip(ids, group)}
         for i in sorted(self.live - values.keys()):
             node = self.nodes[i]
             if isinstance(node, Operation):
-                values[i] = bind(node.primitive, *(values[a] for a in node.args), **dict(node.params))
+                values[i] = bind(i, node.primitive, *(values[a] for a in node.args), **dict(node.params))
             else:
                 values[i] = jnp.full(width, node)
         return [[values[i] for i in group] for group in self.outputs]

@@ -1,0 +1,117 @@
+"""Matrix products in a loop, at full precision and full speed.
+
+From JAX 0.12, a CPU loop runs a matrix-vector product of HIGHEST precision six to fifteen times
+slower than one of default precision. Whether a product is of that shape is known only after `vmap`
+and `grad`, so it travels as a primitive of our own, which is spelt out when it is lowered.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.core
+import jax.numpy as jnp
+from jax import lax
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+from jaxtyping import Array
+
+JAX_VERSION = tuple(int(part) for part in jax.__version__.split(".")[:2])
+
+
+def fast_products(function: Callable) -> Callable:
+    """The same function of arrays, with its matrix-vector products kept fast on a CPU."""
+
+    def rewritten(*args: Any) -> Any:
+        if JAX_VERSION < (0, 12):
+            return function(*args)
+        jaxpr, result = jax.make_jaxpr(lambda *a: function(*a), return_shape=True)(*args)
+        leaves = jax.core.eval_jaxpr(_swap(jaxpr.jaxpr), jaxpr.consts, *jax.tree.leaves(args))
+        return jax.tree.unflatten(jax.tree.structure(result), leaves)
+
+    return rewritten
+
+
+def is_product(primitive: Primitive, *_: Any, **__: Any) -> bool:
+    """A `jax.checkpoint` policy that keeps matrix products."""
+    return primitive in (product_p, lax.dot_general_p)
+
+
+def _swap(jaxpr: Any) -> Any:
+    def swapped(eqn: Any) -> Any:
+        if eqn.primitive.name == "jit":
+            return eqn.replace(params=eqn.params | {"jaxpr": _swap(eqn.params["jaxpr"])})
+        floats = eqn.primitive is lax.dot_general_p and all(
+            jnp.issubdtype(v.aval.dtype, jnp.floating) for v in eqn.invars
+        )
+        return eqn.replace(primitive=product_p) if floats else eqn
+
+    return jaxpr.replace(eqns=list(map(swapped, jaxpr.eqns)))
+
+
+def _dot(a: Array, b: Array, **params: Any) -> Array:
+    return lax.dot_general_p.bind(a, b, **params)
+
+
+def _on_cpu(a: Array, b: Array, **params: Any) -> Array:
+    def arranged(x: Array, summed: Sequence[int], batch: Sequence[int]) -> Array:
+        free = [axis for axis in range(x.ndim) if axis not in (*summed, *batch)]
+        sizes = [math.prod(x.shape[axis] for axis in axes) for axes in (batch, summed, free)]
+        return x.transpose(*batch, *summed, *free).reshape(sizes)
+
+    result = jax.eval_shape(functools.partial(_dot, **params), a, b)
+    vector, matrix = sorted(map(arranged, (a, b), *params["dimension_numbers"]), key=jnp.size)
+    _, terms, outputs = matrix.shape
+    if vector.shape[2] != 1 or min(terms, outputs) < 16 or a.dtype != result.dtype:
+        return _dot(a, b, **params)
+    vector = lax.optimization_barrier(vector)
+    if terms >= 384:
+        total = (vector * matrix).sum(1)
+    else:
+        # Sixteen rows at a time stay in registers. The barrier lets a transpose leave the loop.
+        matrix, size = lax.optimization_barrier(matrix), terms // 16
+
+        def part(begin: int, count: int) -> Array:
+            return vector[:, begin : begin + count] * matrix[:, begin : begin + count]
+
+        folded = lax.optimization_barrier(sum(part(i * size, size) for i in range(16)))
+        total = jnp.sum(folded, 1) + sum(part(i, 1)[:, 0] for i in range(16 * size, terms))
+    return lax.optimization_barrier(total).reshape(result.shape)
+
+
+def _differentiate(primals: Sequence[Array], tangents: Sequence[Any], **params: Any) -> Any:
+    (a, b), (da, db) = primals, tangents
+    pairs = [pair for pair in ((da, b), (a, db)) if not any(isinstance(x, ad.Zero) for x in pair)]
+    tangent = functools.reduce(jnp.add, (product_p.bind(*pair, **params) for pair in pairs))
+    return product_p.bind(a, b, **params), tangent
+
+
+def _transpose(cotangent: Any, a: Any, b: Any, **params: Any) -> list[Array | None]:
+    if isinstance(cotangent, ad.Zero):
+        return [None, None]
+    left = ad.is_undefined_primal(a)
+
+    def transposed(cotangent: Array, known: Array) -> Array:
+        def linear(x: Array) -> Array:
+            return _dot(x, known, **params) if left else _dot(known, x, **params)
+
+        return jax.linear_transpose(linear, (a if left else b).aval)(cotangent)[0]
+
+    result = fast_products(transposed)(cotangent, b if left else a)
+    return [result, None] if left else [None, result]
+
+
+def _batch(arrays: Sequence[Array], axes: Sequence[Any], **params: Any) -> tuple[Array, int]:
+    return fast_products(jax.vmap(functools.partial(_dot, **params), tuple(axes)))(*arrays), 0
+
+
+product_p = Primitive("product")
+product_p.def_impl(_dot)
+product_p.def_effectful_abstract_eval(lax.dot_general_p.abstract_eval)
+ad.primitive_jvps[product_p] = _differentiate
+ad.primitive_transposes[product_p] = _transpose
+batching.primitive_batchers[product_p] = _batch
+mlir.register_lowering(product_p, mlir.lower_fun(_dot, multiple_results=False))
+mlir.register_lowering(product_p, mlir.lower_fun(_on_cpu, multiple_results=False), platform="cpu")
