@@ -73,12 +73,15 @@ def simulate(
     problem = Problem.pose(system, drive, steps, dt, state, start, key)
     samples, every = steps // int(save_every), int(save_every)
     ys, final, ok = _run(problem, solver, controller, samples, every, engine, window)
-    if is_concrete(ok):
-        ts = problem.state.time + np.arange(1, samples + 1) * (every * problem.state.dt)
-        if not ok:
-            raise _failure(problem, ts, ys, adaptive=controller is not None)
-    else:
-        ts = problem.state.time + jnp.arange(1, samples + 1) * (every * problem.state.dt)
+    return conclude(problem, ys, final, ok, samples, every)
+
+
+def conclude(problem: Problem, ys: PyTree, final: State, ok: Array, samples: int, every: int) -> Trace:
+    """The trace of a run, or its error if the failure is concrete."""
+    counts = (np if is_concrete(ok) else jnp).arange(1, samples + 1)
+    ts = problem.state.time + counts * (every * problem.state.dt)
+    if is_concrete(ok) and not ok:
+        raise _failure(problem, ts, ys)
     return Trace(ts, ys, final, ok)
 
 
@@ -170,14 +173,13 @@ def _fixed_steps(stepper: Stepper, samples: int, every: int, engine: Engine) -> 
     return fused.run(stepper, loop, samples, every, forced)
 
 
-def _failure(problem: Problem, ts: Any, ys: PyTree, adaptive: bool) -> DivergenceError:
+def _failure(problem: Problem, ts: Any, ys: PyTree) -> DivergenceError:
     sound = np.ones(len(ts), bool)
     for y in filter(is_concrete, jax.tree.leaves(ys)):
         sound &= np.isfinite(y).reshape(len(ts), -1).all(1)
     when = f" by t = {ts[-1 if sound.all() else sound.argmin()]:g} s" if is_concrete(ts) else ""
-    remedy = "looser tolerances" if adaptive else f"a dt below {problem.state.dt:g}"
     return DivergenceError(
         f"{type(problem.system).__name__} diverged{when}. Check that its time constants are "
-        f"positive and its parameters finite. If they are, try {remedy}, or an implicit solver "
-        "such as diffrax.Kvaerno3()."
+        f"positive and its parameters finite. If they are, try a dt below {problem.state.dt:g}, "
+        "or an implicit solver such as diffrax.Kvaerno3()."
     )

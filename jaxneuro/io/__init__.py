@@ -1,0 +1,1 @@
+"""Tables and run folders. Importing these loads pandas."""

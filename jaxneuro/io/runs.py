@@ -1,0 +1,121 @@
+"""Run folders. `summary.json` is written last, so a folder that has one is finished."""
+
+import dataclasses
+import importlib.metadata
+import itertools
+import math
+import os
+import platform
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import numpy as np
+import xarray as xr
+
+from ..core.files import read_json, replacing, write_json
+from ..core.saving import load, save
+from ..training.checkpoints import Checkpoint, claimed
+from ..training.devices import meet
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Claim(NamedTuple):
+    """A statement, the figure that this run measured for it, and whether it holds."""
+
+    claim: str
+    value: Any
+    holds: Any
+
+
+class Outcome(NamedTuple):
+    dataset: xr.Dataset
+    """From `sweep`, with a variable `model`."""
+    claims: list[Claim]
+    figures: dict[str, "Figure"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """A finished run folder."""
+
+    folder: Path
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "folder", Path(self.folder))
+        if not (self.folder / "summary.json").is_file():
+            begun = (self.folder / "run.json").exists()
+            cause = "is unfinished. Repeat its command" if begun else "has no summary.json"
+            raise ValueError(f"{self.folder} is not a finished run: it {cause}.")
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return read_json(self.folder / "summary.json")
+
+    @property
+    def results(self) -> xr.Dataset:
+        return xr.load_dataset(self.folder / "results.nc", engine="scipy")
+
+    def model(self, seed: int) -> Any:
+        return load(_model_path(self.folder, seed))
+
+
+def complete_run(
+    out: str | os.PathLike | None, name: str, about: str, settings: dict[str, Any], work: Callable[[Checkpoint], Outcome], every: float
+) -> Run:
+    """Do the work, or what is left of it, and write the folder. A finished one is left as it is."""
+    identity = {"name": name, **settings}
+    folder = Path(out) if out is not None else next(_default_folders(name, identity))
+    with claimed(folder, identity):
+        if not (folder / "summary.json").exists():
+            outcome = work(Checkpoint(folder / "checkpoints", every))
+            if jax.process_index() == 0:
+                _write(folder, {"name": name, "about": about, "settings": settings}, outcome)
+            meet("written")
+        shutil.rmtree(folder / "checkpoints", ignore_errors=True)
+    return Run(folder)
+
+
+def _default_folders(name: str, identity: dict[str, Any]) -> Iterator[Path]:
+    """runs/NAME, runs/NAME-2, ...: those that are new, or hold this run unfinished."""
+    for number in itertools.count(1):
+        folder = Path("runs", name if number == 1 else f"{name}-{number}")
+        unfinished = (folder / "run.json").exists() and not (folder / "summary.json").exists()
+        if not folder.exists() or unfinished and read_json(folder / "run.json") == identity:
+            yield folder
+
+
+def _model_path(folder: Path, seed: int) -> Path:
+    return folder / "models" / f"seed-{seed}.safetensors"
+
+
+def _write(folder: Path, heading: dict[str, Any], outcome: Outcome) -> None:
+    dataset, seeds = outcome.dataset, outcome.dataset["seed"].values.tolist()
+    (folder / "models").mkdir(exist_ok=True)
+    for row, seed in enumerate(seeds):
+        save(_model_path(folder, seed), dataset["model"][row].item())
+    numbers = dataset.drop_vars("model").assign_attrs(about=heading["about"])
+    with replacing(folder / "results.nc") as partial:
+        numbers.to_netcdf(partial, engine="scipy")
+    for name, figure in outcome.figures.items():
+        with replacing(folder / f"{name}.png") as partial:
+            figure.savefig(partial, format="png", dpi=130)
+    scalars = {str(name): x.values for name, x in numbers.items() if x.dims == ("seed",)}
+    packages = ("jaxneuro", "jax", "diffrax", "equinox", "optax", "numpy")
+    versions = {name: importlib.metadata.version(name) for name in packages}
+    summary = heading | {
+        "versions": versions | {"python": platform.python_version(), "device": jax.local_devices()[0].device_kind},
+        "members": [{"seed": seed} | {name: _plain(x[row]) for name, x in scalars.items()} for row, seed in enumerate(seeds)],
+        "claims": [{"claim": c.claim, "value": _plain(c.value), "holds": bool(c.holds)} for c in outcome.claims],
+    }
+    write_json(folder / "summary.json", summary)
+
+
+def _plain(number: Any) -> Any:
+    """A number as JSON has it, with null for one that is not finite."""
+    number = np.asarray(number).item()
+    return number if math.isfinite(number) else None

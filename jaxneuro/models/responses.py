@@ -1,0 +1,38 @@
+"""What each cell is measured to do when another is stimulated."""
+
+import dataclasses
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Array, Float, Shaped
+
+from .circuit import GradedCircuit
+
+
+@dataclasses.dataclass(frozen=True)
+class Responses:
+    """The rows of a responses table. See `read_responses`."""
+
+    stimulated: Shaped[np.ndarray, " rows"]
+    recorded: Shaped[np.ndarray, " rows"]
+    response: Float[np.ndarray, " rows"]
+    trials: Float[np.ndarray, " rows"]
+
+
+class ResponseModel(eqx.Module):
+    """A circuit's steady responses, as an experiment with unknown gains would measure them."""
+
+    circuit: GradedCircuit
+    stimulus_gain: Float[Array, " cells"]
+    readout_gain: Float[Array, " cells"]
+    offset: Float[Array, ""]
+    remainder: Float[Array, "recorded stimulated"]
+    """What the circuit misses, as far as the measurements of similarly wired cells foretell it."""
+
+    def from_circuit(self) -> Float[Array, "recorded stimulated"]:
+        """The part of the prediction that the circuit makes, in the units of the measurements."""
+        responses = self.circuit.response_matrix()
+        return self.readout_gain[:, None] * responses * self.stimulus_gain + self.offset
+
+    def predict(self) -> Float[Array, "recorded stimulated"]:
+        return self.from_circuit() + self.remainder

@@ -1,0 +1,63 @@
+"""The panels that experiments share."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+# From Okabe and Ito's palette, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#999999"
+
+
+def figure(title: str, rows: int = 1, columns: int = 1, size: tuple[float, float] = (9, 4), **options: Any) -> tuple[Figure, Any]:
+    """A figure and its axes, made without pyplot so that no window or global state is involved."""
+    made = Figure(figsize=size, layout="constrained")
+    made.suptitle(title, parse_math=False)
+    axes = made.subplots(rows, columns, **options)
+    for panel in made.axes:
+        panel.spines[["top", "right"]].set_visible(False)
+    return made, axes
+
+
+def training_curves(axes: Axes, curves: Any, label: str, log: bool = True) -> Axes:
+    """One line for each member, against the optimiser's step."""
+    axes.plot(np.asarray(curves).T, color=BLUE, linewidth=0.8, alpha=0.6)
+    axes.set(xlabel="step", ylabel=label, yscale="log" if log else "linear")
+    return axes
+
+
+def members(axes: Axes, seeds: Any, values: Any, label: str, criterion: float) -> Axes:
+    """One point for each seed, beside the level that a claim asks for."""
+    axes.plot(seeds, values, "o", color=BLUE)
+    axes.axhline(criterion, color=ORANGE, linestyle="--", label=f"criterion, {criterion:g}")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.set(xlabel="seed", ylabel=label, ylim=(0, 1.15 * np.nanmax([*np.asarray(values), criterion])))
+    axes.legend(frameon=False)
+    return axes
+
+
+def weights(axes: Axes, matrix: Any, rows: Sequence[str], columns: Sequence[str], label: str) -> Axes:
+    """A signed matrix, with named rows and columns."""
+    image = axes.imshow(matrix, cmap="RdBu_r", norm=CenteredNorm(), aspect="auto")
+    axes.set_yticks(range(len(rows)), rows, parse_math=False, fontsize=8)
+    axes.set_xticks(range(len(columns)), columns, parse_math=False, fontsize=7, rotation=90)
+    axes.figure.colorbar(image, ax=axes, label=label)
+    return axes
+
+
+def tracks(axes: Axes, positions: Any, field: Callable, radius: float = 4.25) -> Axes:
+    """Tracks of shape (worms, samples, 2), over the concentration."""
+    side = np.linspace(-radius, radius, 101)
+    concentration = jax.vmap(jax.vmap(field))(np.stack(np.meshgrid(side, side), -1))
+    image = axes.imshow(concentration, extent=(-radius, radius) * 2, origin="lower", cmap="Greens", alpha=0.6)
+    for track in np.asarray(positions):
+        axes.plot(*track.T, color="black", linewidth=0.5)
+        axes.plot(*track[0], "o", color=ORANGE, markersize=3)
+    axes.set(xlabel="x (cm)", ylabel="y (cm)", xlim=(-radius, radius), ylim=(-radius, radius))
+    axes.figure.colorbar(image, ax=axes, label="concentration (mM)", shrink=0.8)
+    return axes

@@ -1,0 +1,1 @@
+"""Ways of changing a model: by gradient, online, and over many seeds."""

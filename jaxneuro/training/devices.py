@@ -1,0 +1,74 @@
+"""The devices and hosts that share a sweep, and how many members fit on them."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import jax
+import numpy as np
+import psutil
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh
+
+MEMBERS = "members"
+
+
+def local_mesh() -> Mesh:
+    return Mesh(np.array(jax.local_devices()), (MEMBERS,))
+
+
+def padded(members: int) -> int:
+    """The next count that the local devices can share equally."""
+    return members + -members % jax.local_device_count()
+
+
+def device_memory() -> int:
+    """The bytes that a sweep may use on each device."""
+    stats = jax.local_devices()[0].memory_stats()
+    if stats and "bytes_limit" in stats:
+        return int(0.9 * (stats["bytes_limit"] - stats["bytes_in_use"]))
+    # The total and not what is free, so that one machine always chooses one chunk size.
+    limits = [psutil.virtual_memory().total, int(os.environ.get("SLURM_MEM_PER_NODE", 0)) * 2**20]
+    with contextlib.suppress(OSError, ValueError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(filter(None, limits)) // 2 // jax.local_device_count()
+
+
+def chunk_size(members: int, need: Callable[[int], int], memory: int) -> int:
+    """How many members to run at once. `need` compiles, and gives the bytes on each device."""
+    devices, hosts = jax.local_device_count(), jax.process_count()
+    # Beyond these a device gains no speed, only a larger footprint.
+    most = (256 if jax.default_backend() == "cpu" else 65_536) * devices
+    while True:
+        chunks = hosts * -(-members // (most * hosts))
+        size = -(-members // chunks)
+        each = padded(size) // devices
+        needed = need(each * devices)
+        if needed <= memory:
+            return int(multihost_utils.process_allgather(size).min()) if hosts > 1 else size
+        if each == 1:
+            raise ValueError(
+                f"One member needs {needed / 2**20:,.1f} MiB, and a device has "
+                f"{memory / 2**20:,.1f} MiB for the sweep. Make the model smaller, return less "
+                "(save_every thins a trace), or raise memory= if the device has more."
+            )
+        most = max(1, min(each - 1, int(0.95 * each * memory / needed))) * devices
+
+
+def gather(results: list[np.ndarray], owner: np.ndarray) -> list[np.ndarray]:
+    """Give every host all rows, each from the host that `owner` names for it."""
+    if jax.process_count() == 1:
+        return results
+    most, mine = np.bincount(owner).max(), np.flatnonzero(owner == jax.process_index())
+    for array in results:
+        rows = array[np.resize(mine, most)] if len(mine) else array[:most]
+        for host, theirs in enumerate(multihost_utils.process_allgather(rows)):
+            array[owner == host] = theirs[: np.sum(owner == host)]
+    return results
+
+
+def meet(name: str) -> None:
+    """Wait until every host is here."""
+    if jax.process_count() > 1:
+        multihost_utils.sync_global_devices(name)

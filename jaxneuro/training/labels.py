@@ -1,0 +1,143 @@
+"""A sweep's results as an xarray Dataset. Importing this loads pandas."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import xarray as xr
+from jaxtyping import PyTree
+from xarray.core import indexing
+
+from ..core.files import from_host, is_key
+from ..core.system import AbstractSystem
+from ..integrate.trace import Trace
+from .fit import FitResult, warn_of_trouble
+from .learn import LearnResult
+
+
+class Group(NamedTuple):
+    """Members that share their shapes."""
+
+    places: np.ndarray
+    """Each one's position in the flattened Dataset."""
+    shapes: PyTree
+    """One member's result, with `ShapeDtypeStruct`s for its arrays."""
+    arrays: list[np.ndarray]
+
+
+class _Rows(NamedTuple):
+    """One leaf of a result, for all members of a group."""
+
+    values: np.ndarray
+    dtype: Any
+
+
+def to_dataset(groups: Sequence[Group], axes: Mapping[str, list[Any]], dims: Mapping[str, Any]) -> xr.Dataset:
+    shape = tuple(map(len, axes.values()))
+    ok = np.ones(shape, bool)
+    columns: dict[str, list[tuple[np.ndarray, Any]]] = {}
+    for group in groups:
+        arrays = iter(group.arrays)
+        result = jax.tree.map(lambda x, a=arrays: _Rows(next(a), x.dtype) if isinstance(x, jax.ShapeDtypeStruct) else x, group.shapes)
+        ok.flat[group.places] = _ok(result, len(group.places))
+        for name, part in _named(result, "").items():
+            columns.setdefault(name, []).append((group.places, part))
+    columns.pop("ok", None)
+    if clash := columns.keys() & axes.keys():
+        raise ValueError(f"{clash.pop()!r} names both an axis of the sweep and a result. Rename one.")
+    variables = {"ok": xr.Variable(list(axes), ok)}
+    for name, parts in columns.items():
+        if all(_is_numeric(part) for _, part in parts):
+            data = _stacked(parts, shape)
+            own = dims.get(name, [f"{name}_{i}" for i in range(data.ndim - len(shape))])
+            variables[name] = xr.Variable([*axes, *([own] if isinstance(own, str) else own)], data)
+        else:
+            variables[name] = xr.Variable(list(axes), indexing.LazilyIndexedArray(_Objects(parts, shape)))
+    return xr.Dataset(variables, {name: _labels(values) for name, values in axes.items()})
+
+
+def _is_rows(x: Any) -> bool:
+    return isinstance(x, _Rows)
+
+
+def _is_numeric(part: Any) -> bool:
+    return _is_rows(part) and not is_key(part) or isinstance(part, bool | int | float)
+
+
+def _named(result: PyTree, prefix: str) -> dict[str, Any]:
+    """Open dicts, tuples and the verbs' results into named parts. Models and states stay whole."""
+    if isinstance(result, Mapping):
+        parts = result
+    elif isinstance(result, FitResult | LearnResult | Trace):
+        parts = vars(result)
+    elif isinstance(result, tuple | list) and not _is_rows(result):
+        parts = dict(zip(getattr(result, "_fields", (f"result_{i}" for i in range(len(result)))), result))
+    else:
+        return {prefix or ("model" if isinstance(result, AbstractSystem) else "result"): result}
+    named = {}
+    for name, part in parts.items():
+        name = f"{prefix}_{name}" if prefix else str(name)
+        whole = isinstance(result, eqx.Module) and name.endswith("model") or name == "model"
+        named |= {name: part} if whole and not _is_rows(part) else _named(part, name)
+    return named
+
+
+def _ok(result: PyTree, members: int) -> np.ndarray:
+    """False where a result has a false `ok`, or a NaN."""
+    ok = np.ones(members, bool)
+    for path, leaf in jax.tree.leaves_with_path(result, _is_rows):
+        if _is_rows(leaf) and jax.tree_util.keystr(path[-1:], simple=True) == "ok":
+            ok &= leaf.values.reshape(members, -1).all(1)
+        elif _is_rows(leaf) and leaf.values.dtype.kind in "fc":
+            ok &= ~np.isnan(leaf.values).any(tuple(range(1, leaf.values.ndim)))
+    for part in jax.tree.leaves(result, lambda x: isinstance(x, FitResult)):
+        if isinstance(part, FitResult):
+            warn_of_trouble(*(x.values for x in (part.losses, part.ok, part.exploded, part.dropped)))  # pyright: ignore[reportAttributeAccessIssue]
+    return ok
+
+
+def _stacked(parts: list[tuple[np.ndarray, Any]], shape: tuple[int, ...]) -> np.ndarray:
+    """One array for all groups. Where their shapes differ, the smaller are padded with NaN."""
+    blocks = [part.values if _is_rows(part) else np.array([part]) for _, part in parts]
+    sizes = {block.shape[1:] for block in blocks}
+    if len({len(size) for size in sizes}) > 1:
+        raise ValueError(f"A result must keep its number of axes across the grid, but has shapes {sizes}.")
+    largest, dtype = tuple(map(max, zip(*sizes))), np.result_type(*blocks)
+    if len(sizes) == 1 and sum(len(places) for places, _ in parts) == np.prod(shape):
+        data = np.empty((np.prod(shape), *largest), dtype)
+    else:
+        data = np.full((np.prod(shape), *largest), np.nan, np.promote_types(dtype, np.float32))
+    for (places, _), block in zip(parts, blocks):
+        data[(places, *map(slice, block.shape[1:]))] = block
+    return data.reshape(*shape, *largest)
+
+
+def _labels(values: list[Any]) -> list[Any]:
+    plain = all(np.isscalar(value) for value in values)
+    return values if plain else [getattr(value, "__name__", None) or str(value) for value in values]
+
+
+class _Objects(xr.backends.BackendArray):  # pyright: ignore[reportAttributeAccessIssue]
+    """An array of pytrees, each put together only when it is asked for."""
+
+    def __init__(self, parts: list[tuple[np.ndarray, Any]], shape: tuple[int, ...]) -> None:
+        self.shape, self.dtype = shape, np.dtype(object)
+        self.rows = {int(place): (part, row) for places, part in parts for row, place in enumerate(places)}
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.BASIC, self._take)
+
+    def _take(self, key: tuple) -> np.ndarray:
+        places = np.asarray(np.arange(np.prod(self.shape)).reshape(self.shape)[key])
+        members = np.empty(places.shape, object)
+        for index in np.ndindex(places.shape):
+            part, row = self.rows.get(int(places[index]), (None, 0))
+
+            def leaf(x: Any, row: int = row) -> Any:
+                return jnp.asarray(from_host(x.values[row], x.dtype)) if _is_rows(x) else x
+
+            members[index] = jax.tree.map(leaf, part, is_leaf=_is_rows)
+        return members

@@ -1,0 +1,148 @@
+"""Fit a wiring diagram to the responses of its cells to each other's stimulation."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from ..core.connectivity import find_cells
+from ..core.constraints import Parameter, constrain, unwrap
+from ..models.responses import ResponseModel, Responses
+from ..models.transfer import Sigmoid
+from ..models.wiring import Wiring
+from .fit import fit
+from .remainder import Kriging, Measured, similarities
+
+SHRINKAGES = (0.01, 0.1, 0.5, 1.0, 2.0, 8.0)
+MAX_CELLS = 2000
+MIN_RESPONSES = 20
+
+
+def response_fitter(wiring: Wiring, responses: Responses) -> Callable[[PRNGKeyArray], dict[str, Any]]:
+    """A function that fits one member of an ensemble, for `sweep`.
+
+    Each member splits the responses at random. It fits the circuit to 70%, and on another 15%
+    chooses how far to shrink the weights toward the anatomy and how to krige the remainder. It
+    refits to those 85%, is scored on the last 15%, and then lets the remainder use all of them.
+    """
+    if len(wiring.cells) > MAX_CELLS:
+        raise ValueError(
+            f"The wiring has {len(wiring.cells):,} cells. A fit to responses inverts a matrix of "
+            f"all cells at every step, and takes at most {MAX_CELLS:,}."
+        )
+    if len(responses.response) < MIN_RESPONSES or not np.ptp(responses.response):
+        raise ValueError(
+            f"A fit with a validation split needs at least {MIN_RESPONSES} responses that are "
+            f"not all equal, but there are {len(responses.response)}."
+        )
+    # One wild value must decide neither the scale nor a score.
+    tamed = np.clip(responses.response, *np.quantile(responses.response, [0.001, 0.999]))
+    unit, typical = np.abs(tamed).mean() or np.abs(responses.response).mean(), np.median(responses.trials)
+    data = Measured(
+        jnp.asarray(find_cells(wiring.cells, responses.recorded)),
+        jnp.asarray(find_cells(wiring.cells, responses.stimulated)),
+        jnp.asarray(responses.response / unit, float),
+        jnp.asarray(responses.trials / (responses.trials + 2 * typical), float),
+    )
+    kernels, anatomy = jnp.asarray(similarities(wiring), float), _Anatomy(wiring, data)
+    best_measured = responses.trials > typical if (responses.trials > typical).any() else True
+
+    def fit_circuit(shrinkage: Array, rows: Measured) -> Any:
+        rate = optax.cosine_decay_schedule(0.08, 250)
+        return fit(anatomy.start, anatomy.loss, rows, shrinkage, steps=250, learning_rate=rate)
+
+    def kriging_loss(kriging: Kriging, circuit: Array, known: Measured, tuning: Measured) -> Array:
+        return tuning.misfit(kriging(kernels, circuit, known), 5) / tuning.weight.sum()
+
+    @jax.default_matmul_precision("highest")
+    def member(key: PRNGKeyArray) -> dict[str, Any]:
+        rank = jax.random.permutation(key, len(tamed)) / len(tamed)
+        training, tuning, both = (
+            data._replace(weight=data.weight * rows) for rows in (rank < 0.7, (rank >= 0.7) & (rank < 0.85), rank < 0.85)
+        )
+        tried = jax.vmap(fit_circuit, (0, None))(jnp.array(SHRINKAGES), training).model
+        circuits = jax.vmap(lambda params: anatomy.model(unwrap(params)).from_circuit())(tried)
+        best = jnp.nanargmin(jax.vmap(lambda circuit: tuning.misfit(circuit, 5))(circuits))
+        rate, shrinkage = optax.cosine_decay_schedule(0.2, 30), jnp.array(SHRINKAGES)[best]
+        kriging = fit(Kriging.start(len(kernels)), kriging_loss, circuits[best], training, tuning, steps=30, learning_rate=rate)
+        refit = fit_circuit(shrinkage, both)
+        params = unwrap(refit.model)
+        circuit = anatomy.model(params).from_circuit()
+        held_out, predicted = rank >= 0.85, data.of(kriging.model(kernels, circuit, both))
+        return {
+            "model": anatomy.model(params, unit, kriging.model(kernels, circuit, data) - circuit),
+            "ok": refit.ok & kriging.ok,
+            "shrinkage": shrinkage,
+            "validation": _correlation(predicted, tamed, held_out),
+            "validation_best_measured": _correlation(predicted, tamed, held_out & best_measured),
+            "validation_circuit": _correlation(data.of(circuit), tamed, held_out),
+            "validation_anatomy": _correlation(data.of(anatomy.model(unwrap(anatomy.start)).from_circuit()), tamed, held_out),
+            "weight": anatomy.weight(params),
+            "held_out": held_out,
+            "validation_prediction": unit * predicted,
+        }
+
+    return member
+
+
+class _Params(NamedTuple):
+    change: Parameter
+    """Of each connection: in units of its size if chemical, and as a logarithm if electrical."""
+    log_gains: Float[Array, "2 cells"]
+    log_scales: Float[Array, "3"]
+    """Of all chemical synapses, all gap junctions and all responses."""
+    offset: Float[Array, ""]
+
+
+class _Anatomy:
+    """The circuits that a wiring allows, as changes to it."""
+
+    def __init__(self, wiring: Wiring, data: Measured) -> None:
+        self.wiring, gap = wiring, wiring.electrical
+        tied = constrain(wiring.weight, sign=wiring.sign, fixed=wiring.fixed, tie=wiring.tie)
+        self.centre = np.asarray(unwrap(tied), float)
+        typical = [np.abs(self.centre[rows]).sum() / max(rows.sum(), 1) or 1.0 for rows in (~gap, gap)]
+        self.typical = np.where(gap, typical[1], typical[0])
+        self.size = np.where(self.centre == 0, 0.1 * self.typical, np.abs(self.centre))
+        zero = -self.centre / self.size
+        change = constrain(
+            np.zeros(len(gap)),
+            lower=np.where(~gap & (wiring.sign > 0), zero, -np.inf),
+            upper=np.where(~gap & (wiring.sign < 0), zero, np.inf),
+            fixed=wiring.fixed,
+            tie=wiring.tie,
+        )
+        self.start = _Params(change, jnp.zeros((2, len(wiring.cells))), jnp.zeros(3), jnp.zeros(()))
+        self.gain = 1.0
+        self.gain /= float(jnp.abs(data.of(self.model(unwrap(self.start)).from_circuit())).mean()) or 1.0
+
+    def weight(self, params: _Params) -> Float[Array, " rows"]:
+        """In the units of the wiring table."""
+        change, gap = unwrap(params.change), self.wiring.electrical
+        grown = jnp.where(self.wiring.fixed, self.centre, self.size * jnp.exp(jnp.where(gap, change, 0)))
+        weight = jnp.where(gap, grown, self.centre + self.size * change)
+        return jnp.where(weight * self.wiring.sign < 0, 0, weight)
+
+    def model(self, params: _Params, unit: Any = 1.0, remainder: Any = 0.0) -> ResponseModel:
+        wiring, scales, cells = self.wiring, jnp.exp(params.log_scales), len(self.wiring.cells)
+        weight = self.weight(params) / self.typical * jnp.where(wiring.electrical, scales[1], 0.05 * scales[0])
+        # A cell's leak grows with its synapses, as its membrane does. That also keeps it stable.
+        synapses = jax.ops.segment_sum(jnp.abs(weight) * ~wiring.electrical, find_cells(wiring.cells, wiring.post), cells)
+        circuit = wiring.circuit(weight, resistance=1 / (1 + synapses), transfer=Sigmoid(1.0))
+        stimulus, readout = jnp.exp(params.log_gains)
+        remainder = jnp.broadcast_to(unit * remainder, (cells, cells))
+        return ResponseModel(circuit, stimulus, unit * self.gain * scales[2] * readout, unit * params.offset, remainder)
+
+    def loss(self, params: _Params, rows: Measured, shrinkage: Array) -> Float[Array, ""]:
+        prior = jnp.sum(unwrap(params.change) ** 2) + 5 * jnp.sum(params.log_gains**2) + 5 * jnp.sum(params.log_scales**2)
+        return (rows.misfit(self.model(params).from_circuit(), 2) + shrinkage * prior) / rows.weight.sum()
+
+
+def _correlation(x: Array, y: Any, rows: Any) -> Float[Array, ""]:
+    """Pearson's, over some rows. It is zero if either side is constant there."""
+    x, y = (jnp.where(rows, v - jnp.sum(v * rows) / jnp.maximum(rows.sum(), 1), 0) for v in (x, y))
+    return x @ y / jnp.maximum(jnp.linalg.norm(x) * jnp.linalg.norm(y), jnp.finfo(x.dtype).tiny)
