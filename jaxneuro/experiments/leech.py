@@ -31,7 +31,7 @@ from .experiment import Experiment
 @dataclasses.dataclass(frozen=True)
 class Settings:
     pairs: int = 20  # of interneurons
-    tau: float = 0.02
+    tau: float = 0.01
     fast_tau: float = 0.01
     slow_tau: float = 1.5
     duration: float = 2.0

@@ -38,12 +38,10 @@ def fit_responses(
         results = sweep(member, seeds, dims=dims, checkpoint=checkpoint)
         if not results["ok"].any():
             raise ValueError("Every member of the fit diverged. Check the scale of the weights.")
+        rows = {"pre": anatomy.pre, "post": anatomy.post, "electrical": anatomy.electrical, "anatomy": anatomy.weight}
         results = results.assign_coords(
-            {name: ("pair", column) for name, column in vars(measured).items()},
-            pre=("connection", anatomy.pre),
-            post=("connection", anatomy.post),
-            electrical=("connection", anatomy.electrical),
-            anatomy=("connection", anatomy.weight),
+            {name: ("pair", column) for name, column in vars(measured).items()}
+            | {name: ("connection", column) for name, column in rows.items()}
         )
         results["validation_prediction"] = results["validation_prediction"].where(results["held_out"])
         results = results.drop_vars("held_out")

@@ -8,7 +8,7 @@ and `grad`, so it travels as a primitive of our own, which is spelt out when it 
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.core
@@ -56,29 +56,46 @@ def _dot(a: Array, b: Array, **params: Any) -> Array:
 
 
 def _on_cpu(a: Array, b: Array, **params: Any) -> Array:
-    def arranged(x: Array, summed: Sequence[int], batch: Sequence[int]) -> Array:
-        free = [axis for axis in range(x.ndim) if axis not in (*summed, *batch)]
-        sizes = [math.prod(x.shape[axis] for axis in axes) for axes in (batch, summed, free)]
-        return x.transpose(*batch, *summed, *free).reshape(sizes)
-
     result = jax.eval_shape(functools.partial(_dot, **params), a, b)
-    vector, matrix = sorted(map(arranged, (a, b), *params["dimension_numbers"]), key=jnp.size)
-    _, terms, outputs = matrix.shape
-    if vector.shape[2] != 1 or min(terms, outputs) < 16 or a.dtype != result.dtype:
+    vector, matrix = sorted(map(_Factor, (a, b), *params["dimension_numbers"]), key=lambda f: f.x.size)
+    terms, outputs = matrix.size(matrix.summed), matrix.size(matrix.free)
+    if vector.size(vector.free) > 1 or min(terms, outputs) < 16 or a.dtype != result.dtype:
         return _dot(a, b, **params)
-    vector = lax.optimization_barrier(vector)
+    barrier = lax.optimization_barrier
+    # A large matrix is read in the order in which it lies in memory.
+    by_rows = terms >= 384 and tuple(matrix.summed) == (matrix.x.ndim - 1,)
+    v, m = barrier(vector.arranged(False)[..., 0]), matrix.arranged(by_rows)
+    v = lax.broadcast_in_dim(v, m.shape, (*range(m.ndim - 2), m.ndim - (1 if by_rows else 2)))
     if terms >= 384:
-        total = (vector * matrix).sum(1)
-    else:
-        # Sixteen rows at a time stay in registers. The barrier lets a transpose leave the loop.
-        matrix, size = lax.optimization_barrier(matrix), terms // 16
+        return barrier((m * v).sum(-1 if by_rows else -2)).reshape(result.shape)
+    # Sixteen rows at a time stay in registers. The barrier lets a transposition leave the loop.
+    m, size = barrier(m), terms // 16
 
-        def part(begin: int, count: int) -> Array:
-            return vector[:, begin : begin + count] * matrix[:, begin : begin + count]
+    def part(begin: int, count: int) -> Array:
+        return v[..., begin : begin + count, :] * m[..., begin : begin + count, :]
 
-        folded = lax.optimization_barrier(sum(part(i * size, size) for i in range(16)))
-        total = jnp.sum(folded, 1) + sum(part(i, 1)[:, 0] for i in range(16 * size, terms))
-    return lax.optimization_barrier(total).reshape(result.shape)
+    total = jnp.sum(barrier(sum(part(i * size, size) for i in range(16))), -2, keepdims=True)
+    return barrier(total + sum(part(i, 1) for i in range(16 * size, terms))).reshape(result.shape)
+
+
+class _Factor(NamedTuple):
+    x: Array
+    summed: Sequence[int]
+    batch: Sequence[int]
+
+    @property
+    def free(self) -> list[int]:
+        return [axis for axis in range(self.x.ndim) if axis not in (*self.summed, *self.batch)]
+
+    def size(self, axes: Sequence[int]) -> int:
+        return math.prod(self.x.shape[axis] for axis in axes)
+
+    def arranged(self, summed_last: bool) -> Array:
+        """With one axis for what is summed and one for what is not, after any batch of several."""
+        groups = (self.free, self.summed) if summed_last else (self.summed, self.free)
+        batch = [self.size(self.batch)] if self.size(self.batch) > 1 else []
+        moved = self.x.transpose(*self.batch, *groups[0], *groups[1])
+        return moved.reshape(*batch, *map(self.size, groups))
 
 
 def _differentiate(primals: Sequence[Array], tangents: Sequence[Any], **params: Any) -> Any:

@@ -3,6 +3,7 @@
 import dataclasses
 
 import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Shaped
 
@@ -25,14 +26,16 @@ class ResponseModel(eqx.Module):
     circuit: GradedCircuit
     stimulus_gain: Float[Array, " cells"]
     readout_gain: Float[Array, " cells"]
+    knee: Float[Array, ""]
+    """The response beyond which the readout saturates, as an indicator does."""
     offset: Float[Array, ""]
     remainder: Float[Array, "recorded stimulated"]
     """What the circuit misses, as far as the measurements of similarly wired cells foretell it."""
 
     def from_circuit(self) -> Float[Array, "recorded stimulated"]:
         """The part of the prediction that the circuit makes, in the units of the measurements."""
-        responses = self.circuit.response_matrix()
-        return self.readout_gain[:, None] * responses * self.stimulus_gain + self.offset
+        linear = self.readout_gain[:, None] * self.circuit.response_matrix() * self.stimulus_gain
+        return self.knee * jnp.arcsinh(linear / self.knee) + self.offset
 
     def predict(self) -> Float[Array, "recorded stimulated"]:
         return self.from_circuit() + self.remainder

@@ -93,8 +93,8 @@ class _Params(NamedTuple):
     change: Parameter
     """Of each connection: in units of its size if chemical, and as a logarithm if electrical."""
     log_gains: Float[Array, "2 cells"]
-    log_scales: Float[Array, "3"]
-    """Of all chemical synapses, all gap junctions and all responses."""
+    log_scales: Float[Array, "4"]
+    """Of all chemical synapses, all gap junctions, all responses, and the readout's knee."""
     offset: Float[Array, ""]
 
 
@@ -116,7 +116,7 @@ class _Anatomy:
             fixed=wiring.fixed,
             tie=wiring.tie,
         )
-        self.start = _Params(change, jnp.zeros((2, len(wiring.cells))), jnp.zeros(3), jnp.zeros(()))
+        self.start = _Params(change, jnp.zeros((2, len(wiring.cells))), jnp.zeros(4), jnp.zeros(()))
         self.gain = 1.0
         self.gain /= float(jnp.abs(data.of(self.model(unwrap(self.start)).from_circuit())).mean()) or 1.0
 
@@ -135,7 +135,7 @@ class _Anatomy:
         circuit = wiring.circuit(weight, resistance=1 / (1 + synapses), transfer=Sigmoid(1.0))
         stimulus, readout = jnp.exp(params.log_gains)
         remainder = jnp.broadcast_to(unit * remainder, (cells, cells))
-        return ResponseModel(circuit, stimulus, unit * self.gain * scales[2] * readout, unit * params.offset, remainder)
+        return ResponseModel(circuit, stimulus, unit * self.gain * scales[2] * readout, 4 * unit * scales[3], unit * params.offset, remainder)
 
     def loss(self, params: _Params, rows: Measured, shrinkage: Array) -> Float[Array, ""]:
         prior = jnp.sum(unwrap(params.change) ** 2) + 5 * jnp.sum(params.log_gains**2) + 5 * jnp.sum(params.log_scales**2)
