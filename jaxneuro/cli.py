@@ -12,11 +12,19 @@ import typer
 
 from .training.checkpoints import Checkpoint
 
-app = typer.Typer(help="A differentiable simulator of neural circuits.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    help="A differentiable simulator of neural circuits.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 
 Seeds = Annotated[int | None, typer.Option(help="How many members: seeds 0, 1, 2, ...")]
 Every = Annotated[float, typer.Option(help="The most seconds of work that a crash may cost.")]
-Distributed = Annotated[bool, typer.Option("--distributed", help="Share the seeds among a cluster job's processes.")]
+Distributed = Annotated[
+    bool, typer.Option("--distributed", help="Share the seeds among a cluster job's processes.")
+]
 
 
 @app.command("list")
@@ -33,9 +41,13 @@ def list_experiments() -> None:
 def run(
     name: Annotated[str, typer.Argument(help="See `jaxneuro list`.")],
     seeds: Seeds = None,
-    changes: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")] = None,
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")
+    ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="A smoke-test size.")] = False,
-    out: Annotated[Path | None, typer.Option(help="The run folder. By default, a new one in runs/.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The run folder. By default, a new one in runs/.")
+    ] = None,
     checkpoint_every: Every = Checkpoint.every,
     distributed: Distributed = False,
 ) -> None:
@@ -44,9 +56,15 @@ def run(
 
     if malformed := [change for change in changes or () if "=" not in change]:
         raise ValueError(f"--set takes KEY=VALUE, but got {malformed[0]!r}.")
-    settings = {key.strip(): value for key, value in (change.split("=", 1) for change in changes or ())}
+    settings = {
+        key.strip(): value for key, value in (change.split("=", 1) for change in changes or ())
+    }
     _prepare(distributed)
-    _report(experiments.run(name, settings, seeds=seeds, quick=quick, out=out, checkpoint_every=checkpoint_every))
+    _report(
+        experiments.run(
+            name, settings, seeds=seeds, quick=quick, out=out, checkpoint_every=checkpoint_every
+        )
+    )
 
 
 @app.command()
@@ -105,6 +123,8 @@ def main() -> None:
     try:
         app()
     except OSError as error:
-        sys.exit(f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
+        sys.exit(
+            f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}."
+        )
     except ValueError as error:
         sys.exit(f"Error: {error}")

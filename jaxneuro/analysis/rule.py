@@ -44,7 +44,9 @@ def extract_rule(system: AbstractSystem, order: int = 2, at: Any = 0.0) -> Rule:
     """
     require_count("order", order, least=0)
     require_shape("at", at, ())
-    rule, jacobian = _expand(floats_as_arrays(system), steady_state(system, at), jnp.asarray(at, float), order)
+    rule, jacobian = _expand(
+        floats_as_arrays(system), steady_state(system, at), jnp.asarray(at, float), order
+    )
     if is_concrete(jacobian) and (growth := np.linalg.eigvals(jacobian).real.max()) >= 0:
         raise ValueError(
             f"This {type(system).__name__} is unstable at input {at}: one mode grows at "

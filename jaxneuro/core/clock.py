@@ -27,7 +27,9 @@ def count_steps(name: str, span: float, dt: float) -> int:
     """The number of steps in a span of time, which must be a whole one."""
     for label, value in ((name, span), ("dt", dt)):
         if not is_concrete(value) or np.ndim(value):
-            raise ValueError(f"{label} sets array shapes, so it must be one plain, untraced number.")
+            raise ValueError(
+                f"{label} sets array shapes, so it must be one plain, untraced number."
+            )
         require_positive(label, value)
     precision = max(np.finfo(as_time(value).dtype).eps for value in (span, dt))
     span, dt = float(span), float(dt)

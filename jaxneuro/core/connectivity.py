@@ -60,7 +60,9 @@ class Sparse(eqx.Module):
         return jax.ops.segment_sum(self.weight * x[self.source], self.target, self.shape[1])
 
     def matrix(self) -> Float[Array, "sources targets"]:
-        return jnp.zeros(self.shape, self.weight.dtype).at[self.source, self.target].add(self.weight)
+        return (
+            jnp.zeros(self.shape, self.weight.dtype).at[self.source, self.target].add(self.weight)
+        )
 
 
 class Edges(paramax.AbstractUnwrappable[Dense | Sparse]):

@@ -53,7 +53,9 @@ class Bounded(paramax.AbstractUnwrappable[Array]):
         lower, upper = unwrap(self.lower), unwrap(self.upper)
         # Unlike clip, this passes the whole gradient on a bound, and none where the bounds meet.
         inside = (lower <= self.value) & (self.value <= upper) & (lower < upper)
-        return jnp.where(inside, self.value, jnp.clip(jax.lax.stop_gradient(self.value), lower, upper))
+        return jnp.where(
+            inside, self.value, jnp.clip(jax.lax.stop_gradient(self.value), lower, upper)
+        )
 
 
 class Masked(paramax.AbstractUnwrappable[Array]):
@@ -129,7 +131,9 @@ def constrain(
     lower, upper = (jnp.where(pinned, value, bound.astype(float)) for bound in (lower, upper))
     if tie is None:
         return Bounded(value, Frozen(lower), Frozen(upper))
-    return _tie(value, lower, upper, np.where(absent, np.full(shape, None), np.asarray(tie, object)))
+    return _tie(
+        value, lower, upper, np.where(absent, np.full(shape, None), np.asarray(tie, object))
+    )
 
 
 def _tie(value: Array, lower: Array, upper: Array, labels: np.ndarray) -> Tied:

@@ -32,6 +32,8 @@ class DelayLine(eqx.Module):
 
     def push(self, value: Float[Array, "..."], dt: float) -> "DelayLine":
         if dt != self.dt:
-            raise ValueError(f"This DelayLine was made for dt={self.dt:g}, but the run has dt={dt:g}.")
+            raise ValueError(
+                f"This DelayLine was made for dt={self.dt:g}, but the run has dt={dt:g}."
+            )
         new = self.history.at[self.oldest].set(value), (self.oldest + 1) % len(self.history)
         return eqx.tree_at(lambda line: (line.history, line.oldest), self, new)

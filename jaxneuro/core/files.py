@@ -28,14 +28,18 @@ def replacing(path: str | os.PathLike) -> Iterator[Path]:
         partial.replace(path)
     except OSError as error:
         reason = error.strerror or error
-        raise OSError(error.errno, f"Could not write {path}: {reason}. Nothing was replaced") from error
+        raise OSError(
+            error.errno, f"Could not write {path}: {reason}. Nothing was replaced"
+        ) from error
     finally:
         partial.unlink(missing_ok=True)
 
 
 def write_json(path: Path, content: Any) -> None:
     with replacing(path) as partial:
-        partial.write_text(json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n", "utf-8")
+        partial.write_text(
+            json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n", "utf-8"
+        )
 
 
 def read_json(path: Path) -> Any:
@@ -75,4 +79,6 @@ def read_arrays(path: str | os.PathLike) -> tuple[dict[str, np.ndarray], Any]:
             header = json.loads((file.metadata() or {})["jaxneuro"])
             return {name: file.get_tensor(name) for name in list(file.keys())}, header
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
-        raise ValueError(f"{path} is cut off, damaged or not written by jaxneuro ({error}).") from None
+        raise ValueError(
+            f"{path} is cut off, damaged or not written by jaxneuro ({error})."
+        ) from None

@@ -45,7 +45,9 @@ def load(path: str | os.PathLike, like: PyTree = _ABSENT) -> Any:
     except ValueError as error:
         raise ValueError(f"Cannot load {path}: {error}") from None
     except (KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise ValueError(f"Cannot load {path}: it is not a whole saved model ({error!r}).") from None
+        raise ValueError(
+            f"Cannot load {path}: it is not a whole saved model ({error!r})."
+        ) from None
 
 
 def _field_names(cls: type) -> list[str] | None:
@@ -69,12 +71,21 @@ def _describe(node: Any, name: str, arrays: dict[str, Any]) -> Any:
         described = {f: _describe(getattr(node, f), f"{name}.{f}", arrays) for f in fields}
         return {"class" if ours else "foreign": type(node).__name__, "fields": described}
     if type(node) in (tuple, list):
-        return {type(node).__name__: [_describe(x, f"{name}.{i}", arrays) for i, x in enumerate(node)]}
+        return {
+            type(node).__name__: [_describe(x, f"{name}.{i}", arrays) for i, x in enumerate(node)]
+        }
     if type(node) is dict:
-        return {"dict": [[_describe(k, name, arrays), _describe(x, f"{name}.{k}", arrays)] for k, x in node.items()]}
+        return {
+            "dict": [
+                [_describe(k, name, arrays), _describe(x, f"{name}.{k}", arrays)]
+                for k, x in node.items()
+            ]
+        }
     # Some other kind of node, or a function: keep the arrays in it, and take its form from `like`.
     leaves = jax.tree.leaves_with_path(eqx.filter(node, eqx.is_array))
-    described = {(key := jax.tree_util.keystr(path)): _describe(x, name + key, arrays) for path, x in leaves}
+    described = {
+        (key := jax.tree_util.keystr(path)): _describe(x, name + key, arrays) for path, x in leaves
+    }
     return {"foreign": getattr(node, "__name__", type(node).__name__), "leaves": described}
 
 
@@ -97,16 +108,22 @@ def _build(saved: Any, name: str, arrays: dict[str, np.ndarray], like: Any) -> A
         if kind.__name__ in saved:
             return kind(child(x, i, item) for i, x in enumerate(saved[kind.__name__]))
     if "dict" in saved:
-        return {(key := _build(k, name, arrays, _ABSENT)): child(x, key, item) for k, x in saved["dict"]}
+        return {
+            (key := _build(k, name, arrays, _ABSENT)): child(x, key, item) for k, x in saved["dict"]
+        }
     if "foreign" in saved and like is _ABSENT:
-        raise ValueError(f"{name} is a {saved['foreign']}, which is not jaxneuro's. Pass like=, a model of the same form.")
+        raise ValueError(
+            f"{name} is a {saved['foreign']}, which is not jaxneuro's. Pass like=, a model of the same form."
+        )
     if "leaves" in saved:
         return _refilled(like, saved["leaves"], name, arrays)
     cls = type(like) if "foreign" in saved else _CLASSES.get(saved["class"])
     if cls is None:
         raise ValueError(f"{name} is a {saved['class']}, which this jaxneuro does not know.")
     if set(_field_names(cls) or ()) != set(saved["fields"]):
-        raise ValueError(f"{name} has the fields {list(saved['fields'])}, but {cls.__name__} has {_field_names(cls)}.")
+        raise ValueError(
+            f"{name} has the fields {list(saved['fields'])}, but {cls.__name__} has {_field_names(cls)}."
+        )
     fields = {field: child(x, field, getattr) for field, x in saved["fields"].items()}
     if issubclass(cls, tuple):
         return cls(**fields)
@@ -121,7 +138,9 @@ def _array(saved: dict[str, Any], name: str, arrays: dict[str, np.ndarray], like
     if "key" in saved:
         return jax.random.wrap_key_data(array, impl=saved["key"])
     if like is not _ABSENT and getattr(like, "shape", ()) != array.shape:
-        raise ValueError(f"{name} has shape {array.shape}, but in `like` {getattr(like, 'shape', ())}.")
+        raise ValueError(
+            f"{name} has shape {array.shape}, but in `like` {getattr(like, 'shape', ())}."
+        )
     return array if saved["numpy"] else jnp.asarray(array)
 
 

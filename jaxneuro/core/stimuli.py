@@ -137,7 +137,9 @@ class Pulse(AbstractStimulus):
         return jnp.stack(jnp.broadcast_arrays(*times)).ravel()
 
     def between_edges(self, edges: Float[Array, " edges"], elapsed: Time) -> Float[Array, "..."]:
-        start, stop = edges.reshape(2, *jnp.broadcast_shapes(*map(np.shape, (self.start, self.stop))))
+        start, stop = edges.reshape(
+            2, *jnp.broadcast_shapes(*map(np.shape, (self.start, self.stop)))
+        )
         return ((start <= elapsed) & (elapsed < stop)).astype(elapsed.dtype)
 
     def value(self, held: Float[Array, "..."], t: Time) -> Float[Array, "..."]:
@@ -192,7 +194,9 @@ class Samples(AbstractStimulus):
         rows, tick = jnp.divmod(steps * width, row)
         first, begin = cycles * width + rows, tick + fraction % 1 * width
         reach = np.arange((2 * (row + width) - 2) // row, dtype=np.int32)
-        share = jnp.clip(begin + width - reach * row, 0, row) - jnp.clip(begin - reach * row, 0, row)
+        share = jnp.clip(begin + width - reach * row, 0, row) - jnp.clip(
+            begin - reach * row, 0, row
+        )
         outside = (first + reach < 0) | (first + reach >= len(unwrap(self.values)))
         strayed = jnp.sum(share * outside) > width / 4
         share = jnp.where(strayed, jnp.nan, share / width)
@@ -241,7 +245,9 @@ class Combined(AbstractStimulus):
         return self._join([part.value(own, t) for part, own in zip(self.parts, held)])
 
     def __add__(self, other: Any) -> AbstractStimulus:
-        return Combined((*self.parts, other) if self.structure is None else (self, other), summed=True)
+        return Combined(
+            (*self.parts, other) if self.structure is None else (self, other), summed=True
+        )
 
 
 def _is_single(drive: Any) -> bool:

@@ -10,7 +10,11 @@ from ..training.checkpoints import Checkpoint
 from ..training.sweep import sweep
 from . import chemotaxis, force, leech
 
-EXPERIMENTS = {"leech": leech.EXPERIMENT, "chemotaxis": chemotaxis.EXPERIMENT, "force": force.EXPERIMENT}
+EXPERIMENTS = {
+    "leech": leech.EXPERIMENT,
+    "chemotaxis": chemotaxis.EXPERIMENT,
+    "force": force.EXPERIMENT,
+}
 
 
 def run(
@@ -34,9 +38,16 @@ def run(
     require_count("seeds", count)
 
     def work(checkpoint: Checkpoint) -> Outcome:
-        dataset = sweep(lambda key: experiment.member(key, chosen), count, dims=experiment.dims, checkpoint=checkpoint)
+        dataset = sweep(
+            lambda key: experiment.member(key, chosen),
+            count,
+            dims=experiment.dims,
+            checkpoint=checkpoint,
+        )
         dataset = dataset.assign_coords(experiment.coords(chosen))
-        return Outcome(dataset, experiment.claims(dataset, chosen), experiment.figures(dataset, chosen))
+        return Outcome(
+            dataset, experiment.claims(dataset, chosen), experiment.figures(dataset, chosen)
+        )
 
     recorded = dataclasses.asdict(chosen) | {"seeds": count}
     return complete_run(out, name, experiment.about, recorded, work, checkpoint_every)

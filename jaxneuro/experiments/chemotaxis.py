@@ -54,7 +54,9 @@ def rule(worm: Worm) -> Float[Array, "3"]:
     return jnp.append(extracted.bias, extracted.z)
 
 
-def crawl(worm: Worm, distance: Array, heading: Array, duration: float, dt: float, every: int) -> Trace:
+def crawl(
+    worm: Worm, distance: Array, heading: Array, duration: float, dt: float, every: int
+) -> Trace:
     """From a distance, with the network at rest in the concentration there."""
     position = jnp.stack([distance, jnp.zeros_like(distance)])
     start = worm.placed(position, heading, steady_state(worm.controller, worm.field(position)))
@@ -70,17 +72,36 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
 
     def loss(worm: Worm, sector: Array, key: PRNGKeyArray) -> Array:
         far, around = jax.random.uniform(key, (2,))
-        heading, steps = 2 * jnp.pi * (sector + around) / s.training_worms, count_steps("training_duration", s.training_duration, s.dt)
-        return -crawl(worm, 0.5 + 3 * far, heading, s.training_duration, s.dt, steps).state.y.exposure / s.training_duration
+        heading, steps = (
+            2 * jnp.pi * (sector + around) / s.training_worms,
+            count_steps("training_duration", s.training_duration, s.dt),
+        )
+        return (
+            -crawl(worm, 0.5 + 3 * far, heading, s.training_duration, s.dt, steps).state.y.exposure
+            / s.training_duration
+        )
 
-    turner = move_to(params, coordinates, jax.random.normal(turner_key, (3,)) * jnp.array([0.5, 0.5, 0.05]), 30)
+    turner = move_to(
+        params, coordinates, jax.random.normal(turner_key, (3,)) * jnp.array([0.5, 0.5, 0.05]), 30
+    )
     adam = optax.adam(optax.cosine_decay_schedule(s.learning_rate, s.steps))
     optimiser = in_coordinates(coordinates, optax.chain(optax.clip_by_global_norm(0.1), adam))
-    result = fit(eqx.combine(turner, rest), loss, steps=s.steps, optimiser=optimiser, trials=jnp.arange(s.training_worms), key=training_key)
+    result = fit(
+        eqx.combine(turner, rest),
+        loss,
+        steps=s.steps,
+        optimiser=optimiser,
+        trials=jnp.arange(s.training_worms),
+        key=training_key,
+    )
 
     def test(worm: Worm) -> tuple[Array, Array]:
-        every = np.gcd(count_steps("test_duration", s.test_duration, s.dt), max(round(SAMPLE_EVERY / s.dt), 1))
-        trace = jax.vmap(lambda heading: crawl(worm, jnp.asarray(3.0), heading, s.test_duration, s.dt, every))(jnp.arange(HEADINGS) * 2 * jnp.pi / HEADINGS)
+        every = np.gcd(
+            count_steps("test_duration", s.test_duration, s.dt), max(round(SAMPLE_EVERY / s.dt), 1)
+        )
+        trace = jax.vmap(
+            lambda heading: crawl(worm, jnp.asarray(3.0), heading, s.test_duration, s.dt, every)
+        )(jnp.arange(HEADINGS) * 2 * jnp.pi / HEADINGS)
         return trace.state.y.exposure.mean() / s.test_duration, trace.ys
 
     (fitness, tracks), (bias, z0, z1) = test(result.model), rule(result.model)
@@ -102,20 +123,38 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     # At the steepest point of the field, where C is 0.61 mM.
     opposed = (results["z1"] * (results["bias"] + 0.61 * results["z0"]) < 0).mean()
     return [
-        Claim(f"At least 90% of seeds reach a mean concentration of 0.85 mM, over {s.test_duration:g} s from 3 cm (their share)", solved, solved >= 0.9),
-        Claim("In every network the dC/dt term opposes the steady turning (their share)", opposed, opposed == 1),
+        Claim(
+            f"At least 90% of seeds reach a mean concentration of 0.85 mM, over {s.test_duration:g} s from 3 cm (their share)",
+            solved,
+            solved >= 0.9,
+        ),
+        Claim(
+            "In every network the dC/dt term opposes the steady turning (their share)",
+            opposed,
+            opposed == 1,
+        ),
     ]
 
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     shown = results.isel(seed=slice(3))
-    tracks, panels = plot.figure("Trained worms, from 3 cm at 16 headings", 1, shown.sizes["seed"], (4.6 * shown.sizes["seed"], 4.2), squeeze=False)
+    tracks, panels = plot.figure(
+        "Trained worms, from 3 cm at 16 headings",
+        1,
+        shown.sizes["seed"],
+        (4.6 * shown.sizes["seed"], 4.2),
+        squeeze=False,
+    )
     for panel, (seed, one) in zip(panels[0], shown.groupby("seed")):
         plot.tracks(panel, one["tracks"][0], one["model"].item().field)
         panel.set_title(f"seed {seed}: mean {one['fitness'].item():.3f} mM", fontsize=10)
     training, (left, middle, right) = plot.figure("Chemotaxis by fitness gradients", 1, 3, (12, 4))
-    plot.training_curves(left, results["training_fitness"], "mean concentration in training (mM)", log=False)
-    plot.members(middle, results["seed"], results["fitness"], "mean concentration in the test (mM)", 0.85)
+    plot.training_curves(
+        left, results["training_fitness"], "mean concentration in training (mM)", log=False
+    )
+    plot.members(
+        middle, results["seed"], results["fitness"], "mean concentration in the test (mM)", 0.85
+    )
     right.plot(results["bias"] + 0.61 * results["z0"], results["z1"], "o", color=plot.BLUE)
     right.set(xlabel="steady turning at 0.61 mM (rad/s)", ylabel="z1 (rad/mM)")
     return {"tracks": tracks, "training": training}

@@ -37,7 +37,9 @@ class Experiment:
             try:
                 number = float(value)
             except (TypeError, ValueError):
-                raise ValueError(f"The setting {name} must be a number, but is {value!r}.") from None
+                raise ValueError(
+                    f"The setting {name} must be a number, but is {value!r}."
+                ) from None
             if isinstance(defaults[name], int):
                 require_count(name, number := int(number) if number.is_integer() else number)
             require_positive(name, number)

@@ -32,7 +32,9 @@ class Settings:
 
 def coords(s: Settings) -> dict[str, Any]:
     """The times of training and then the test, and the authors' target, whose period is 120 tau."""
-    steps = count_steps("training_duration", s.training_duration, s.dt) + count_steps("test_duration", s.test_duration, s.dt)
+    steps = count_steps("training_duration", s.training_duration, s.dt) + count_steps(
+        "test_duration", s.test_duration, s.dt
+    )
     time = s.dt * np.arange(1, steps + 1)
     sines = np.sin(np.outer(time * np.pi / (60 * s.tau), [1, 2, 3, 4]))
     return {"time": time, "target": ("time", 1.3 / 1.5 * sines @ [1, 1 / 2, 1 / 6, 1 / 3])}
@@ -55,21 +57,39 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     median = results["error"].where(results["ok"], np.inf).median()
-    return [Claim("The free run's mean absolute error is under 0.05 (the median over seeds)", median, median < 0.05)]
+    return [
+        Claim(
+            "The free run's mean absolute error is under 0.05 (the median over seeds)",
+            median,
+            median < 0.05,
+        )
+    ]
 
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     typical = results.sortby("error").isel(seed=results.sizes["seed"] // 2)
     end, span = s.training_duration, 240 * s.tau
-    output, panels = plot.figure(f"FORCE learning of four sines: seed {typical['seed'].item()}, the median", 3, 1, (9, 6.5), sharey=True)
-    windows = {"start of training": 0, "learning stops at the dashed line": end - span / 2, "end of the free run": end + s.test_duration - span}
+    output, panels = plot.figure(
+        f"FORCE learning of four sines: seed {typical['seed'].item()}, the median",
+        3,
+        1,
+        (9, 6.5),
+        sharey=True,
+    )
+    windows = {
+        "start of training": 0,
+        "learning stops at the dashed line": end - span / 2,
+        "end of the free run": end + s.test_duration - span,
+    }
     for panel, (title, begin) in zip(panels, windows.items()):
         part = typical.sel(time=slice(begin, begin + span))
         panel.plot(part["time"], part["target"], color=plot.GREY, linewidth=3, label="target")
         panel.plot(part["time"], part["output"], color=plot.BLUE, linewidth=1, label="output")
         panel.set(title=title, xlabel="time (s)", ylabel="z")
     panels[1].axvline(end, color=plot.ORANGE, linestyle="--")
-    output.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+    output.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
+    )
     errors, panel = plot.figure("FORCE: error of the free run", size=(6, 4))
     plot.members(panel, results["seed"], results["error"], "mean absolute error", 0.05)
     return {"output": output, "errors": errors}

@@ -38,18 +38,28 @@ def fit_responses(
         results = sweep(member, seeds, dims=dims, checkpoint=checkpoint)
         if not results["ok"].any():
             raise ValueError("Every member of the fit diverged. Check the scale of the weights.")
-        rows = {"pre": anatomy.pre, "post": anatomy.post, "electrical": anatomy.electrical, "anatomy": anatomy.weight}
+        rows = {
+            "pre": anatomy.pre,
+            "post": anatomy.post,
+            "electrical": anatomy.electrical,
+            "anatomy": anatomy.weight,
+        }
         results = results.assign_coords(
             {name: ("pair", column) for name, column in vars(measured).items()}
             | {name: ("connection", column) for name, column in rows.items()}
         )
-        results["validation_prediction"] = results["validation_prediction"].where(results["held_out"])
+        results["validation_prediction"] = results["validation_prediction"].where(
+            results["held_out"]
+        )
         results = results.drop_vars("held_out")
         sound = results.sel(seed=results["ok"])
         return Outcome(results, _claims(sound), _figures(sound))
 
     tables = {"wiring": anatomy, "responses": measured}
-    settings = {name: digest([np.asarray(x).astype(str) for x in vars(t).values()]) for name, t in tables.items()}
+    settings = {
+        name: digest([np.asarray(x).astype(str) for x in vars(t).values()])
+        for name, t in tables.items()
+    }
     about = "A circuit with the given wiring, fitted to measured responses"
     return complete_run(out, "fit", about, settings | {"seeds": seeds}, work, checkpoint_every)
 
@@ -58,7 +68,9 @@ def predict(folder: str | os.PathLike, pairs: str | os.PathLike, *, out: str | o
     """Write each pair with the ensemble's mean `prediction` and its standard deviation, `spread`."""
     run = Run(Path(folder))
     if run.summary.get("name") != "fit":
-        raise ValueError(f"{folder} was not made by `jaxneuro fit`, so it cannot predict responses.")
+        raise ValueError(
+            f"{folder} was not made by `jaxneuro fit`, so it cannot predict responses."
+        )
     if Path(out).exists():
         raise ValueError(f"{out} already exists. Choose another name, or delete it.")
     seeds = [member["seed"] for member in run.summary["members"] if member["ok"]]
@@ -67,12 +79,23 @@ def predict(folder: str | os.PathLike, pairs: str | os.PathLike, *, out: str | o
     where = circuit.index(recorded), circuit.index(stimulated)
     each = np.array([np.asarray(run.model(seed).predict())[where] for seed in seeds])
     Path(out).parent.mkdir(parents=True, exist_ok=True)
-    write_table(out, {"stimulated": stimulated, "recorded": recorded, "prediction": each.mean(0), "spread": each.std(0)})
+    write_table(
+        out,
+        {
+            "stimulated": stimulated,
+            "recorded": recorded,
+            "prediction": each.mean(0),
+            "spread": each.std(0),
+        },
+    )
 
 
 def _claims(results: xr.Dataset) -> list[Claim]:
     anatomy = results["validation_anatomy"].mean().item()
-    scores = {"The fit": "validation", "The fitted circuit, without the remainder,": "validation_circuit"}
+    scores = {
+        "The fit": "validation",
+        "The fitted circuit, without the remainder,": "validation_circuit",
+    }
     return [
         Claim(
             f"{subject} predicts held-out responses better than the anatomy's {anatomy:.3f} (validation correlation)",
@@ -84,20 +107,47 @@ def _claims(results: xr.Dataset) -> list[Claim]:
 
 
 def _figures(results: xr.Dataset) -> dict[str, Figure]:
-    validation, (left, right) = plot.figure("Predictions of responses that a member had not seen", 1, 2, (10, 4.5))
+    validation, (left, right) = plot.figure(
+        "Predictions of responses that a member had not seen", 1, 2, (10, 4.5)
+    )
     predicted = results["validation_prediction"].mean("seed")
     area = 6 * results["trials"] / results["trials"].mean()
     left.scatter(predicted, results["response"], s=area, color=plot.BLUE, alpha=0.25, linewidths=0)
     left.axline((0, 0), slope=1, color=plot.GREY, linewidth=1)
     low, high = results["response"].quantile([0.001, 0.999]).values
-    left.set(xlabel="predicted", ylabel="measured (area: trials)", ylim=(low - 0.1 * (high - low), high + 0.1 * (high - low)))
-    names = {"validation_anatomy": "anatomy", "validation_circuit": "fitted\ncircuit", "validation": "with\nremainder", "validation_best_measured": "same, on the\nbest measured"}
-    right.plot(list(names.values()), [results[name] for name in names], "o-", color=plot.BLUE, linewidth=0.5)
+    left.set(
+        xlabel="predicted",
+        ylabel="measured (area: trials)",
+        ylim=(low - 0.1 * (high - low), high + 0.1 * (high - low)),
+    )
+    names = {
+        "validation_anatomy": "anatomy",
+        "validation_circuit": "fitted\ncircuit",
+        "validation": "with\nremainder",
+        "validation_best_measured": "same, on the\nbest measured",
+    }
+    right.plot(
+        list(names.values()),
+        [results[name] for name in names],
+        "o-",
+        color=plot.BLUE,
+        linewidth=0.5,
+    )
     right.axhline(0, color=plot.GREY, linewidth=1)
     right.set(ylabel="validation correlation, for each seed")
-    weights, panels = plot.figure("Fitted weights against the anatomy, mean over seeds", 1, 2, (10, 4.5))
-    for panel, kind, rows in zip(panels, ("chemical", "electrical"), (~results["electrical"], results["electrical"])):
-        panel.plot(results["anatomy"][rows], results["weight"].mean("seed")[rows], ".", color=plot.BLUE, alpha=0.3)
+    weights, panels = plot.figure(
+        "Fitted weights against the anatomy, mean over seeds", 1, 2, (10, 4.5)
+    )
+    for panel, kind, rows in zip(
+        panels, ("chemical", "electrical"), (~results["electrical"], results["electrical"])
+    ):
+        panel.plot(
+            results["anatomy"][rows],
+            results["weight"].mean("seed")[rows],
+            ".",
+            color=plot.BLUE,
+            alpha=0.3,
+        )
         panel.axline((0, 0), slope=1, color=plot.GREY, linewidth=1)
         panel.set(title=kind, xlabel="anatomical weight", ylabel="fitted weight")
     return {"validation": validation, "weights": weights}

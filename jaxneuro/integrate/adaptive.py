@@ -30,7 +30,9 @@ def run(
     # The solver's clock starts at zero, so that a late start costs it no precision.
     origin = jnp.asarray(state.time, dtype)
     ts = jnp.asarray(np.arange(1, samples + 1) * every * state.dt, dtype)
-    edges = jax.tree.map(lambda e: e.astype(dtype), drive.edges(problem.grid, state.dt, state.clock))
+    edges = jax.tree.map(
+        lambda e: e.astype(dtype), drive.edges(problem.grid, state.dt, state.clock)
+    )
     jumps = jnp.concatenate([jnp.zeros(0, dtype), *jax.tree.leaves(edges)])
     if len(jumps) and isinstance(controller, diffrax.AbstractAdaptiveStepSizeController):
         controller = diffrax.ClipStepSizeController(controller, jump_ts=jumps)
@@ -51,7 +53,9 @@ def run(
         t1=ts[-1],
         dt0=state.dt,
         y0=problem.split(state.y),
-        saveat=diffrax.SaveAt(subs=[diffrax.SubSaveAt(ts=ts, fn=observe), diffrax.SubSaveAt(t1=True)]),
+        saveat=diffrax.SaveAt(
+            subs=[diffrax.SubSaveAt(ts=ts, fn=observe), diffrax.SubSaveAt(t1=True)]
+        ),
         stepsize_controller=controller,
         max_steps=min(2**16 + 16 * (samples * every + len(jumps)), 2**30),
         throw=False,

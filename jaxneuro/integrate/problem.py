@@ -26,7 +26,14 @@ class Problem(eqx.Module):
 
     @classmethod
     def pose(
-        cls, system: AbstractSystem, drive: Any, steps: int, dt: float, state: Any, start: Any, key: Any
+        cls,
+        system: AbstractSystem,
+        drive: Any,
+        steps: int,
+        dt: float,
+        state: Any,
+        start: Any,
+        key: Any,
     ) -> Self:
         if not isinstance(system, AbstractSystem):
             raise ValueError(f"system must be an AbstractSystem, but is a {type(system).__name__}.")
@@ -82,7 +89,15 @@ class Problem(eqx.Module):
     def ended(self, y: PyTree, residue: list[Array], steps: Any) -> State:
         """The state to go on from, some steps later."""
         old = self.state
-        return State(y, residue, old.clock.after(steps), jnp.add(old.steps, steps), old.key, old.learning, old.dt)
+        return State(
+            y,
+            residue,
+            old.clock.after(steps),
+            jnp.add(old.steps, steps),
+            old.key,
+            old.learning,
+            old.dt,
+        )
 
 
 def per_leaf(result: PyTree, y: PyTree, method: str) -> list[Any]:

@@ -57,7 +57,9 @@ def _dot(a: Array, b: Array, **params: Any) -> Array:
 
 def _on_cpu(a: Array, b: Array, **params: Any) -> Array:
     result = jax.eval_shape(functools.partial(_dot, **params), a, b)
-    vector, matrix = sorted(map(_Factor, (a, b), *params["dimension_numbers"]), key=lambda f: f.x.size)
+    vector, matrix = sorted(
+        map(_Factor, (a, b), *params["dimension_numbers"]), key=lambda f: f.x.size
+    )
     terms, outputs = matrix.size(matrix.summed), matrix.size(matrix.free)
     if vector.size(vector.free) > 1 or min(terms, outputs) < 16 or a.dtype != result.dtype:
         return _dot(a, b, **params)

@@ -31,7 +31,13 @@ def run(stepper: Stepper, samples: int, every: int) -> tuple[Carry, PyTree]:
 
 
 def scan_chunk(
-    step: Callable, observe: Callable, carry: PyTree, xs: PyTree, zs: PyTree, shape: tuple[int, int], unroll: int = 1
+    step: Callable,
+    observe: Callable,
+    carry: PyTree,
+    xs: PyTree,
+    zs: PyTree,
+    shape: tuple[int, int],
+    unroll: int = 1,
 ) -> tuple[PyTree, PyTree]:
     """Step through `xs`, of leading shape (samples, steps), and observe with each of the `zs`."""
     samples, every = shape
@@ -43,7 +49,9 @@ def scan_chunk(
         if every == 1:
             carry = step(carry, jax.tree.map(lambda x: x[0], xs))
         else:
-            carry, _ = jax.lax.scan(lambda c, x: (step(c, x), None), carry, xs, every, unroll=unroll)
+            carry, _ = jax.lax.scan(
+                lambda c, x: (step(c, x), None), carry, xs, every, unroll=unroll
+            )
         return carry, observe(carry, z)
 
     return jax.lax.scan(sample, carry, (xs, zs), samples, unroll=unroll if every == 1 else 1)

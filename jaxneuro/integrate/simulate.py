@@ -76,7 +76,9 @@ def simulate(
     return conclude(problem, ys, final, ok, samples, every)
 
 
-def conclude(problem: Problem, ys: PyTree, final: State, ok: Array, samples: int, every: int) -> Trace:
+def conclude(
+    problem: Problem, ys: PyTree, final: State, ok: Array, samples: int, every: int
+) -> Trace:
     """The trace of a run, or its error if the failure is concrete."""
     counts = (np if is_concrete(ok) else jnp).arange(1, samples + 1)
     ts = problem.state.time + counts * (every * problem.state.dt)
@@ -128,7 +130,9 @@ def _check_engine(engine: str, solver: Any, controller: Any) -> Controller | Non
         raise ValueError(f"solver must be a Diffrax solver such as diffrax.Heun(), not {solver!r}.")
     if controller is None or isinstance(controller, diffrax.ConstantStepSize):
         if engine == "adaptive":
-            raise ValueError("engine='adaptive' needs a stepsize_controller, such as a PIDController.")
+            raise ValueError(
+                "engine='adaptive' needs a stepsize_controller, such as a PIDController."
+            )
         return None
     if not isinstance(controller, diffrax.AbstractAdaptiveStepSizeController):
         raise ValueError("stepsize_controller must be adaptive, such as diffrax.PIDController.")
@@ -159,7 +163,9 @@ def _run(
     return ys, problem.ended(y, residue, samples * every), problem.finite(y, ys) & solved
 
 
-def _fixed_steps(stepper: Stepper, samples: int, every: int, engine: Engine) -> tuple[Carry, PyTree]:
+def _fixed_steps(
+    stepper: Stepper, samples: int, every: int, engine: Engine
+) -> tuple[Carry, PyTree]:
     if engine == "scan":
         return scan.run(stepper, samples, every)
     forced = engine == "fused"

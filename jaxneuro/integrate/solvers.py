@@ -77,7 +77,9 @@ def for_fixed_steps(solver: diffrax.AbstractSolver[Any]) -> diffrax.AbstractSolv
     return solver
 
 
-def _tableau(solver: diffrax.AbstractSolver[Any]) -> tuple[list[float], list[list[float]], list[float]] | None:
+def _tableau(
+    solver: diffrax.AbstractSolver[Any],
+) -> tuple[list[float], list[list[float]], list[float]] | None:
     """The nodes, stage weights and solution weights of an explicit Runge-Kutta method."""
     if type(solver) is diffrax.Euler:
         return [], [], [1.0]
@@ -95,7 +97,12 @@ def prepare(solver: diffrax.AbstractSolver[Any], field: Field, y: PyTree, dt: fl
 
 
 def increment(
-    solver: diffrax.AbstractSolver[Any], prepared: Any, field: Field, y: PyTree, dt: float, owed: PyTree
+    solver: diffrax.AbstractSolver[Any],
+    prepared: Any,
+    field: Field,
+    y: PyTree,
+    dt: float,
+    owed: PyTree,
 ) -> PyTree:
     """`owed` plus the change in y over one step, not yet rounded into y. NaN if the solver fails."""
     tableau = _tableau(solver)

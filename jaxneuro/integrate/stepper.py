@@ -36,7 +36,10 @@ class Stepper(eqx.Module):
     truncate: int | None = eqx.field(static=True)
 
     def __init__(
-        self, problem: Problem, solver: diffrax.AbstractSolver[Any] | None, truncate: int | None = None
+        self,
+        problem: Problem,
+        solver: diffrax.AbstractSolver[Any] | None,
+        truncate: int | None = None,
     ) -> None:
         if overrides(problem.system, "noise") and problem.state.key is None:
             raise ValueError(
@@ -84,9 +87,13 @@ class Stepper(eqx.Module):
         kicks: list[Any] = [None] * sum(problem.moving)
         if inputs.white is not None:
             # Noise is a force that is held over the step, so that it goes through every stage.
-            noise = problem.system.noise(inputs.begin, y, problem.drive.value(inputs.held, inputs.begin))
+            noise = problem.system.noise(
+                inputs.begin, y, problem.drive.value(inputs.held, inputs.begin)
+            )
             sizes = [g for g, moves in zip(per_leaf(noise, y, "noise"), problem.moving) if moves]
-            kicks = [None if w is None else (g * w).astype(w.dtype) for g, w in zip(sizes, inputs.white)]
+            kicks = [
+                None if w is None else (g * w).astype(w.dtype) for g, w in zip(sizes, inputs.white)
+            ]
 
         def field(elapsed: Any, moving: PyTree) -> PyTree:
             leaves, structure = jax.tree.flatten(moving)
@@ -103,7 +110,9 @@ class Stepper(eqx.Module):
         moving = self._moving(y)
         old, structure = jax.tree.flatten(moving)
         owed = structure.unflatten(jax.lax.stop_gradient(residue))
-        owed = solvers.increment(self.solver, self.prepared, self._field(y, inputs), moving, dt, owed)
+        owed = solvers.increment(
+            self.solver, self.prepared, self._field(y, inputs), moving, dt, owed
+        )
         owed = jax.tree.leaves(owed)
         new = [x + c for x, c in zip(old, owed)]
         residue = [c - (n - x) for c, n, x in zip(owed, new, old)]

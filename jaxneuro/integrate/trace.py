@@ -46,9 +46,7 @@ class Trace(eqx.Module):
     """Whether the run stayed finite, and its solver succeeded."""
 
 
-def starting_state(
-    state: Any, start: Any, dt: float, key: PRNGKeyArray | None
-) -> State:
+def starting_state(state: Any, start: Any, dt: float, key: PRNGKeyArray | None) -> State:
     """Complete what the caller gave. `y` stays `None` if the system is to supply it."""
     if start is not None:
         require_finite("start", start)
@@ -60,7 +58,15 @@ def starting_state(
         for leaf in jax.tree.leaves(state):
             require("state", leaf, lambda x: ~np.isnan(x), "free of NaN")
         state = jax.tree.map(lambda x: x if eqx.is_array(x) else np.asarray(x), state)
-        return State(state, None, Instant.at(start if start is not None else 0.0, dt), np.int32(0), key, None, dt)
+        return State(
+            state,
+            None,
+            Instant.at(start if start is not None else 0.0, dt),
+            np.int32(0),
+            key,
+            None,
+            dt,
+        )
     if np.ndim(state.steps):
         raise ValueError(
             f"state holds a batch of shape {np.shape(state.steps)}; vmap over it, or take one member."

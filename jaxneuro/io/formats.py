@@ -12,7 +12,9 @@ from .tables import read_table
 
 _TYPES = {"chemical": False, "electrical": True}
 _SIGNS = {"+": 1, "-": -1, "": 0, "+1": 1, "1": 1, "-1": -1, "0": 0, "\N{MINUS SIGN}": -1}
-_TRUTHS = dict.fromkeys(["true", "yes", "1", "1.0"], True) | dict.fromkeys(["false", "no", "0", "0.0", ""], False)
+_TRUTHS = dict.fromkeys(["true", "yes", "1", "1.0"], True) | dict.fromkeys(
+    ["false", "no", "0", "0.0", ""], False
+)
 
 
 def read_wiring(path: str | os.PathLike) -> Wiring:
@@ -37,7 +39,11 @@ def read_wiring(path: str | os.PathLike) -> Wiring:
     repeated = pd.DataFrame({"pre": pre, "post": post, "gap": gap}).duplicated()
     table.check(repeated, "post", "repeats an earlier row's pre, post and type. Merge the rows")
     mirrored = rows.duplicated(["pre", "post", "gap"]).to_numpy()
-    table.check(mirrored & ~rows.duplicated(), "post", "has a gap junction that an earlier row, in the other direction, describes differently")
+    table.check(
+        mirrored & ~rows.duplicated(),
+        "post",
+        "has a gap junction that an earlier row, in the other direction, describes differently",
+    )
     mixed = rows.groupby("tie")["gap"].transform("nunique") > 1
     table.check(mixed & (tie != ""), "tie", "joins chemical synapses to gap junctions")
     rows = rows[~mirrored & ~(gap & (pre == post))]  # no current flows from a cell to itself

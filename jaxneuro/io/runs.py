@@ -65,7 +65,12 @@ class Run:
 
 
 def complete_run(
-    out: str | os.PathLike | None, name: str, about: str, settings: dict[str, Any], work: Callable[[Checkpoint], Outcome], every: float
+    out: str | os.PathLike | None,
+    name: str,
+    about: str,
+    settings: dict[str, Any],
+    work: Callable[[Checkpoint], Outcome],
+    every: float,
 ) -> Run:
     """Do the work, or what is left of it, and write the folder. A finished one is left as it is."""
     identity = {"name": name, **settings}
@@ -108,9 +113,16 @@ def _write(folder: Path, heading: dict[str, Any], outcome: Outcome) -> None:
     packages = ("jaxneuro", "jax", "diffrax", "equinox", "optax", "numpy")
     versions = {name: importlib.metadata.version(name) for name in packages}
     summary = heading | {
-        "versions": versions | {"python": platform.python_version(), "device": jax.local_devices()[0].device_kind},
-        "members": [{"seed": seed} | {name: _plain(x[row]) for name, x in scalars.items()} for row, seed in enumerate(seeds)],
-        "claims": [{"claim": c.claim, "value": _plain(c.value), "holds": bool(c.holds)} for c in outcome.claims],
+        "versions": versions
+        | {"python": platform.python_version(), "device": jax.local_devices()[0].device_kind},
+        "members": [
+            {"seed": seed} | {name: _plain(x[row]) for name, x in scalars.items()}
+            for row, seed in enumerate(seeds)
+        ],
+        "claims": [
+            {"claim": c.claim, "value": _plain(c.value), "holds": bool(c.holds)}
+            for c in outcome.claims
+        ],
     }
     write_json(folder / "summary.json", summary)
 

@@ -32,7 +32,9 @@ class Table:
         """Raise for the first bad row."""
         if np.any(bad):
             row = self.frame.index[np.argmax(bad)]
-            raise ValueError(f"{self.path}, line {row}: {column} {self.frame.at[row, column]!r} {problem}.")
+            raise ValueError(
+                f"{self.path}, line {row}: {column} {self.frame.at[row, column]!r} {problem}."
+            )
 
     def text(self, column: str) -> np.ndarray:
         return self.frame[column].to_numpy(object)
@@ -60,15 +62,25 @@ class Table:
             # A comma is a decimal one only if something in the column shows that it must be.
             grouped = words.str.fullmatch(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
             if grouped[commas].all() or words.str.contains(".", regex=False).any():
-                self.check(commas, column, "is ambiguous. Write it with a decimal point and no thousands separator")
+                self.check(
+                    commas,
+                    column,
+                    "is ambiguous. Write it with a decimal point and no thousands separator",
+                )
             words = words.str.replace(",", ".")
         values = np.array(pd.to_numeric(words, errors="coerce"), float)
         missing = words.str.casefold().isin(["", "na", "n/a", "#n/a", "nan", "null"]).to_numpy()
-        self.check(~np.isfinite(values) & ~(missing & (blank is not None)), column, "is not a finite number")
+        self.check(
+            ~np.isfinite(values) & ~(missing & (blank is not None)),
+            column,
+            "is not a finite number",
+        )
         return np.where(missing, blank or 0.0, values)
 
 
-def read_table(path: str | os.PathLike, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
+def read_table(
+    path: str | os.PathLike, required: Sequence[str], optional: Sequence[str] = ()
+) -> Table:
     """Find the header that has the required columns, and read the rows below it."""
     path = Path(path)
     if path.stat().st_size > MAX_BYTES:
@@ -76,11 +88,15 @@ def read_table(path: str | os.PathLike, required: Sequence[str], optional: Seque
     try:
         lines = io.StringIO(path.read_bytes().decode("utf-8-sig"), newline="")
     except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8 text (byte {error.start}). Save it as CSV UTF-8.") from None
+        raise ValueError(
+            f"{path} is not UTF-8 text (byte {error.start}). Save it as CSV UTF-8."
+        ) from None
     try:
         title, delimiter, header = _find_header(path, lines, required)
         lines.seek(0)
-        reader = csv.reader(itertools.islice(lines, title + 1, None), delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(
+            itertools.islice(lines, title + 1, None), delimiter=delimiter, skipinitialspace=True
+        )
         rows = {title + 1 + reader.line_num: row for row in reader if "".join(row).strip()}
     except csv.Error as error:
         raise ValueError(f"{path} is not a table: {error}.") from None
@@ -88,7 +104,9 @@ def read_table(path: str | os.PathLike, required: Sequence[str], optional: Seque
         raise ValueError(f"{path} has a header but no rows.")
     for line, row in rows.items():
         if "".join(row[len(header) :]).strip():
-            raise ValueError(f"{path}, line {line}: {len(row)} fields, but the header has {len(header)}.")
+            raise ValueError(
+                f"{path}, line {line}: {len(row)} fields, but the header has {len(header)}."
+            )
     columns = {}
     for name in (*required, *optional):
         if header.count(name) > 1:
@@ -100,9 +118,18 @@ def read_table(path: str | os.PathLike, required: Sequence[str], optional: Seque
     return Table(path, frame.replace(f"^'(?={_FORMULA})", "", regex=True), delimiter)
 
 
-def _find_header(path: Path, lines: io.StringIO, required: Sequence[str]) -> tuple[int, str, list[str]]:
+def _find_header(
+    path: Path, lines: io.StringIO, required: Sequence[str]
+) -> tuple[int, str, list[str]]:
     candidates = [
-        (number, delimiter, [name.strip().casefold() for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])])
+        (
+            number,
+            delimiter,
+            [
+                name.strip().casefold()
+                for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            ],
+        )
         for number, line in enumerate(itertools.islice(lines, _TITLE_LINES))
         for delimiter in _DELIMITERS
     ]

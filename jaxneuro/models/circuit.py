@@ -63,13 +63,19 @@ class GradedCircuit(AbstractSystem):
         transfer: Callable[[Array], Array] | None = None,
     ) -> None:
         if not all(isinstance(group, Chemical | Electrical) for group in synapses):
-            raise ValueError("Give each group of synapses as its own Chemical or Electrical argument.")
+            raise ValueError(
+                "Give each group of synapses as its own Chemical or Electrical argument."
+            )
         self.cells = cell_names(cells)
         self.tau = positive_constant("tau", tau, (len(self.cells),))
         self.resistance = positive_constant("resistance", resistance, (len(self.cells),))
-        taus, self.chemical = chemical_edges(self.cells, [g for g in synapses if isinstance(g, Chemical)])
+        taus, self.chemical = chemical_edges(
+            self.cells, [g for g in synapses if isinstance(g, Chemical)]
+        )
         self.synapse_tau = positive_constant("tau", np.array(taus), (len(taus),))
-        self.electrical = electrical_edges(self.cells, [g for g in synapses if isinstance(g, Electrical)])
+        self.electrical = electrical_edges(
+            self.cells, [g for g in synapses if isinstance(g, Electrical)]
+        )
         self.coupled = len(self.electrical.source) > 0
         self.transfer = Rectifying() if transfer is None else transfer
 
@@ -112,7 +118,11 @@ class GradedCircuit(AbstractSystem):
             return jnp.asarray(0.0 if drive is None else drive)
         for name, current in drive.items():
             require_shape(f"The drive of {name}", current, ())
-        return jnp.zeros(len(self.cells)).at[self.index(list(drive))].add(jnp.array(list(drive.values())))
+        return (
+            jnp.zeros(len(self.cells))
+            .at[self.index(list(drive))]
+            .add(jnp.array(list(drive.values())))
+        )
 
 
 class _Passive(eqx.Module):
@@ -122,7 +132,10 @@ class _Passive(eqx.Module):
 
     def resolvent(self, h: Any) -> "_Resolvent":
         circuit = unwrap(self.circuit)
-        tau, resistance = (jnp.broadcast_to(unwrap(x), len(circuit.cells)) for x in (circuit.tau, circuit.resistance))
+        tau, resistance = (
+            jnp.broadcast_to(unwrap(x), len(circuit.cells))
+            for x in (circuit.tau, circuit.resistance)
+        )
         gain, leak = tau / (h * resistance), (tau + h) / (h * resistance)
         junctions = linear_map(circuit.electrical)
         if not circuit.coupled:

@@ -42,7 +42,11 @@ class LinearNetwork(AbstractSystem):
     def __init__(self, weights: Any, offsets: Any, gain: Any, tau: Any = 0.5) -> None:
         cells = len(unwrap(offsets))
         require_count("The number of cells", cells, least=2)
-        for name, value, shape in (("weights", weights, (cells, cells)), ("offsets", offsets, (cells,)), ("gain", gain, ())):
+        for name, value, shape in (
+            ("weights", weights, (cells, cells)),
+            ("offsets", offsets, (cells,)),
+            ("gain", gain, ()),
+        ):
             require_finite(name, unwrap(value))
             require_shape(name, unwrap(value), shape)
         self.weights, self.offsets, self.gain = weights, offsets, gain
@@ -58,7 +62,9 @@ class LinearNetwork(AbstractSystem):
     def initial_state(self) -> Float[Array, " cells"]:
         return jnp.zeros_like(unwrap(self.offsets))
 
-    def vector_field(self, t: Time, state: Float[Array, " cells"], drive: Any) -> Float[Array, " cells"]:
+    def vector_field(
+        self, t: Time, state: Float[Array, " cells"], drive: Any
+    ) -> Float[Array, " cells"]:
         require_shape("The drive", drive, ())
         inputs = jnp.asarray(unwrap(self.offsets)).at[0].add(unwrap(self.gain) * drive)
         return (unwrap(self.weights) @ state + inputs - state) / unwrap(self.tau)

@@ -28,15 +28,31 @@ class RateNetwork(AbstractSystem):
     start: Parameter
 
     def __init__(
-        self, recurrent: Any, feedback: Any, readout: Any, *, start: Any, inputs: Any = None, tau: Any = 0.01
+        self,
+        recurrent: Any,
+        feedback: Any,
+        readout: Any,
+        *,
+        start: Any,
+        inputs: Any = None,
+        tau: Any = 0.01,
     ) -> None:
         units, outputs = jnp.shape(unwrap(start))[0], jnp.shape(unwrap(readout))[-1]
-        shapes = {"recurrent": (units, units), "feedback": (outputs, units), "readout": (units, outputs)}
+        shapes = {
+            "recurrent": (units, units),
+            "feedback": (outputs, units),
+            "readout": (units, outputs),
+        }
         for (name, shape), value in zip(shapes.items(), unwrap((recurrent, feedback, readout))):
             require_finite(name, value)
             if jnp.shape(value) != shape:
                 raise ValueError(f"{name} must have shape {shape}, but has {jnp.shape(value)}.")
-        self.recurrent, self.feedback, self.readout, self.inputs = recurrent, feedback, readout, inputs
+        self.recurrent, self.feedback, self.readout, self.inputs = (
+            recurrent,
+            feedback,
+            readout,
+            inputs,
+        )
         self.tau, self.start = positive_constant("tau", tau, (units,)), Frozen(jnp.asarray(start))
 
     @classmethod
@@ -76,16 +92,22 @@ class RateNetwork(AbstractSystem):
     def initial_state(self) -> Float[Array, " units"]:
         return unwrap(self.start)
 
-    def vector_field(self, t: Time, state: Float[Array, " units"], drive: Any) -> Float[Array, " units"]:
+    def vector_field(
+        self, t: Time, state: Float[Array, " units"], drive: Any
+    ) -> Float[Array, " units"]:
         drive = 0.0 if drive is None else drive
         channels = len(state if self.inputs is None else unwrap(self.inputs))
         require_shape("The drive", drive, (channels,))
         if self.inputs is not None:
             drive = jnp.broadcast_to(drive, channels) @ unwrap(self.inputs)
         feedback = self.observe(t, state, drive) @ unwrap(self.feedback)
-        return (self.features(state) @ unwrap(self.recurrent) + feedback + drive - state) / unwrap(self.tau)
+        return (self.features(state) @ unwrap(self.recurrent) + feedback + drive - state) / unwrap(
+            self.tau
+        )
 
-    def observe(self, t: Time, state: Float[Array, " units"], drive: Any) -> Float[Array, " outputs"]:
+    def observe(
+        self, t: Time, state: Float[Array, " units"], drive: Any
+    ) -> Float[Array, " outputs"]:
         return self.features(state) @ unwrap(self.readout)
 
     def features(self, state: Float[Array, " units"]) -> Float[Array, " units"]:

@@ -39,7 +39,9 @@ class Chemical:
         if not isinstance(self.tau, tuple | list):
             return [(float(self.tau), self.weight)]
         if not isinstance(self.weight, tuple) or len(self.weight) != len(self.tau):
-            raise ValueError(f"Chemical.weight must be a tuple of {len(self.tau)}, one for each tau.")
+            raise ValueError(
+                f"Chemical.weight must be a tuple of {len(self.tau)}, one for each tau."
+            )
         return list(zip(map(float, self.tau), self.weight))
 
 
@@ -65,9 +67,21 @@ def chemical_edges(cells: Sequence[str], groups: Sequence[Chemical]) -> tuple[li
         pre, post = find_cells(cells, group.pre), find_cells(cells, group.post)
         for component, (tau, weight) in enumerate(group.components()):
             require_finite("Chemical.weight", weight)
-            tie = np.frompyfunc(lambda x, i=component: f"{x} ({i})" if i and x not in (None, "") else x, 1, 1)
+            tie = np.frompyfunc(
+                lambda x, i=component: f"{x} ({i})" if i and x not in (None, "") else x, 1, 1
+            )
             source = taus.index(tau) * len(cells) + pre
-            columns.append(_flat("Chemical", source, post, weight, group.sign, group.fixed, tie(np.asarray(group.tie, object))))
+            columns.append(
+                _flat(
+                    "Chemical",
+                    source,
+                    post,
+                    weight,
+                    group.sign,
+                    group.fixed,
+                    tie(np.asarray(group.tie, object)),
+                )
+            )
     return taus, _edges(columns, (len(taus) * len(cells), len(cells)), diffusive=False)
 
 
@@ -76,7 +90,11 @@ def electrical_edges(cells: Sequence[str], groups: Sequence[Electrical]) -> Edge
     for group in groups:
         require("Electrical.conductance", group.conductance, lambda g: g >= 0, "zero or more")
         a, b = find_cells(cells, group.a), find_cells(cells, group.b)
-        columns.append(_flat("Electrical", a, b, group.conductance, 1, group.fixed, np.asarray(group.tie, object)))
+        columns.append(
+            _flat(
+                "Electrical", a, b, group.conductance, 1, group.fixed, np.asarray(group.tie, object)
+            )
+        )
     return _edges(columns, (len(cells), len(cells)), diffusive=True)
 
 
@@ -93,9 +111,10 @@ def _flat(kind: str, *columns: Any) -> list[Any]:
 
 
 def _edges(groups: list[list[Any]], shape: tuple[int, int], diffusive: bool) -> Edges:
-    source, target, weight, sign, fixed, tie = (
-        [(np if is_concrete(parts) else jnp).concatenate(parts) for parts in zip(*groups)]
-        or np.zeros((6, 0), int)
-    )
+    source, target, weight, sign, fixed, tie = [
+        (np if is_concrete(parts) else jnp).concatenate(parts) for parts in zip(*groups)
+    ] or np.zeros((6, 0), int)
     tie = tie if any(label not in (None, "") for label in tie) else None
-    return Edges(source, target, constrain(weight, sign=sign, fixed=fixed, tie=tie), shape, diffusive)
+    return Edges(
+        source, target, constrain(weight, sign=sign, fixed=fixed, tie=tie), shape, diffusive
+    )

@@ -24,7 +24,9 @@ class Wiring:
     fixed: Bool[np.ndarray, " rows"]
     tie: Shaped[np.ndarray, " rows"]
 
-    def circuit(self, weight: Any = None, *, synapse_tau: float = 0.01, **options: Any) -> GradedCircuit:
+    def circuit(
+        self, weight: Any = None, *, synapse_tau: float = 0.01, **options: Any
+    ) -> GradedCircuit:
         """The circuit with this wiring and its constraints. `options` go to `GradedCircuit`.
 
         `weight` replaces the table's, which is otherwise read as nA and uS.
@@ -33,7 +35,15 @@ class Wiring:
         c, e = np.flatnonzero(~self.electrical), np.flatnonzero(self.electrical)
         return GradedCircuit(
             self.cells,
-            Chemical(self.pre[c], self.post[c], weight[c], synapse_tau, self.sign[c], self.fixed[c], self.tie[c]),
+            Chemical(
+                self.pre[c],
+                self.post[c],
+                weight[c],
+                synapse_tau,
+                self.sign[c],
+                self.fixed[c],
+                self.tie[c],
+            ),
             Electrical(self.pre[e], self.post[e], weight[e], self.fixed[e], self.tie[e]),
             **options,
         )

@@ -50,10 +50,17 @@ class Worm(AbstractSystem):
     turning: Parameter
 
     def __init__(
-        self, controller: AbstractSystem, field: Callable[[Array], Array] | None = None, *, speed: Any = 0.022, turning: Any = 1.0
+        self,
+        controller: AbstractSystem,
+        field: Callable[[Array], Array] | None = None,
+        *,
+        speed: Any = 0.022,
+        turning: Any = 1.0,
     ) -> None:
         if overrides(controller, "noise") or overrides(controller, "update"):
-            raise ValueError("A Worm's controller must be smooth: it cannot define noise or update.")
+            raise ValueError(
+                "A Worm's controller must be smooth: it cannot define noise or update."
+            )
         self.controller, self.field = controller, GaussianField() if field is None else field
         self.speed = positive_constant("speed", speed)
         self.turning = positive_constant("turning", turning)
@@ -61,7 +68,9 @@ class Worm(AbstractSystem):
     def placed(self, position: Any, heading: Any, controller: PyTree = None) -> WormState:
         """A starting state. The controller starts from its own, unless it is given one."""
         controller = self.controller.initial_state() if controller is None else controller
-        return WormState(jnp.asarray(position, float), jnp.asarray(heading, float), jnp.zeros(()), controller)
+        return WormState(
+            jnp.asarray(position, float), jnp.asarray(heading, float), jnp.zeros(()), controller
+        )
 
     def initial_state(self) -> WormState:
         return self.placed([3.0, 0.0], 0.0)

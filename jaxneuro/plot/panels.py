@@ -14,7 +14,9 @@ from matplotlib.ticker import MaxNLocator
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#999999"
 
 
-def figure(title: str, rows: int = 1, columns: int = 1, size: tuple[float, float] = (9, 4), **options: Any) -> tuple[Figure, Any]:
+def figure(
+    title: str, rows: int = 1, columns: int = 1, size: tuple[float, float] = (9, 4), **options: Any
+) -> tuple[Figure, Any]:
     """A figure and its axes, made without pyplot so that no window or global state is involved."""
     made = Figure(figsize=size, layout="constrained")
     made.suptitle(title, parse_math=False)
@@ -36,12 +38,16 @@ def members(axes: Axes, seeds: Any, values: Any, label: str, criterion: float) -
     axes.plot(seeds, values, "o", color=BLUE)
     axes.axhline(criterion, color=ORANGE, linestyle="--", label=f"criterion, {criterion:g}")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.set(xlabel="seed", ylabel=label, ylim=(0, 1.15 * np.nanmax([*np.asarray(values), criterion])))
+    axes.set(
+        xlabel="seed", ylabel=label, ylim=(0, 1.15 * np.nanmax([*np.asarray(values), criterion]))
+    )
     axes.legend(frameon=False)
     return axes
 
 
-def weights(axes: Axes, matrix: Any, rows: Sequence[str], columns: Sequence[str], label: str) -> Axes:
+def weights(
+    axes: Axes, matrix: Any, rows: Sequence[str], columns: Sequence[str], label: str
+) -> Axes:
     """A signed matrix, with named rows and columns."""
     image = axes.imshow(matrix, cmap="RdBu_r", norm=CenteredNorm(), aspect="auto")
     axes.set_yticks(range(len(rows)), rows, parse_math=False, fontsize=8)
@@ -54,7 +60,9 @@ def tracks(axes: Axes, positions: Any, field: Callable, radius: float = 4.25) ->
     """Tracks of shape (worms, samples, 2), over the concentration."""
     side = np.linspace(-radius, radius, 101)
     concentration = jax.vmap(jax.vmap(field))(np.stack(np.meshgrid(side, side), -1))
-    image = axes.imshow(concentration, extent=(-radius, radius) * 2, origin="lower", cmap="Greens", alpha=0.6)
+    image = axes.imshow(
+        concentration, extent=(-radius, radius) * 2, origin="lower", cmap="Greens", alpha=0.6
+    )
     for track in np.asarray(positions):
         axes.plot(*track.T, color="black", linewidth=0.5)
         axes.plot(*track[0], "o", color=ORANGE, markersize=3)

@@ -67,7 +67,9 @@ def claimed(folder: Path, identity: dict[str, Any]) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        raise ValueError(f"{folder} is in use by a live run. Wait for it, or choose another folder.") from None
+        raise ValueError(
+            f"{folder} is in use by a live run. Wait for it, or choose another folder."
+        ) from None
     with contextlib.ExitStack() as stack:
         stack.callback(lock.release)
         if record.exists():
@@ -127,18 +129,26 @@ class Keeper:
 
     def stop_if_asked(self) -> None:
         if self.signal:
-            raise KeyboardInterrupt if self.signal == signal.SIGINT else SystemExit(128 + self.signal)
+            raise (
+                KeyboardInterrupt if self.signal == signal.SIGINT else SystemExit(128 + self.signal)
+            )
 
     def write(self, name: str, arrays: Sequence[Any], header: Any) -> None:
         if self.folder:
-            write_arrays(self.folder / f"{name}.safetensors", {str(i): x for i, x in enumerate(arrays)}, header)
+            write_arrays(
+                self.folder / f"{name}.safetensors",
+                {str(i): x for i, x in enumerate(arrays)},
+                header,
+            )
 
     def read(self, pattern: str) -> Iterator[tuple[list[np.ndarray], Any]]:
         for path in sorted(self.folder.glob(f"{pattern}.safetensors")) if self.folder else ():
             try:
                 arrays, header = read_arrays(path)
             except ValueError as error:
-                raise ValueError(f"{error} Delete that file to resume from the other checkpoints.") from None
+                raise ValueError(
+                    f"{error} Delete that file to resume from the other checkpoints."
+                ) from None
             yield [arrays[str(i)] for i in range(len(arrays))], header
 
     def remove(self, name: str) -> None:
@@ -159,9 +169,14 @@ def keeping(checkpoint: Folder, identity: Callable[[], dict[str, Any]]) -> Itera
         keeper.stop_if_asked()
         keeper.signal = number
 
-    with claimed(Path(checkpoint.folder), identity() | {"jax": jax.__version__}), contextlib.ExitStack() as stack:
+    with (
+        claimed(Path(checkpoint.folder), identity() | {"jax": jax.__version__}),
+        contextlib.ExitStack() as stack,
+    ):
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
-                stack.callback(signal.signal, number, signal.signal(number, ask_to_stop) or signal.SIG_DFL)
+                stack.callback(
+                    signal.signal, number, signal.signal(number, ask_to_stop) or signal.SIG_DFL
+                )
         yield keeper
         keeper.stop_if_asked()

@@ -24,7 +24,7 @@ def run_members(
     members, hosts, host = len(inputs[0]), jax.process_count(), jax.process_index()
     # A resumed run keeps its chunks, because their size can change a result's last bits.
     size = next((size for _, size in keeper.read(f"{name}-chunk")), chunk)
-    size = min(size or chunk_size(members, stages.memory, memory), members)
+    size = min(size or chunk_size(members, stages.memory, stages.resident, memory), members)
     keeper.write(f"{name}-chunk", [], size)
     rows = [np.arange(begin, min(begin + size, members)) for begin in range(0, members, size)]
     results = [np.zeros((members, *x.shape), x.dtype) for x in stages.host_shapes()]
@@ -51,7 +51,9 @@ def run_members(
         filled, start = np.resize(rows[number], padded(size)), None
         for arrays, header in keeper.read(f"{name}-running-{number}"):
             start = Position(*header, [x[np.resize(np.arange(size), len(filled))] for x in arrays])
-        for part, position in stages.run([x[filled] for x in inputs], len(filled), start, keeper.every / 2):
+        for part, position in stages.run(
+            [x[filled] for x in inputs], len(filled), start, keeper.every / 2
+        ):
             report((count + part) / len(mine))
             if position.loop < len(stages.loops):
                 keeper.tick(lambda n=number, p=position: save(n, p))

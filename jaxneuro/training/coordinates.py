@@ -12,7 +12,9 @@ from jaxtyping import Array, Float, PyTree
 Coordinates = Callable[[PyTree], Float[Array, " coordinates"]]
 
 
-def move_to(params: PyTree, coordinates: Coordinates, goal: Float[Array, " coordinates"], iterations: int) -> PyTree:
+def move_to(
+    params: PyTree, coordinates: Coordinates, goal: Float[Array, " coordinates"], iterations: int
+) -> PyTree:
     """Nearby parameters that have these coordinates, by damped Gauss-Newton steps."""
     start, unravel = ravel_pytree(params)
 
@@ -23,14 +25,18 @@ def move_to(params: PyTree, coordinates: Coordinates, goal: Float[Array, " coord
     return unravel(jax.lax.fori_loop(0, iterations, newton, start))
 
 
-def in_coordinates(coordinates: Coordinates, inner: optax.GradientTransformation) -> optax.GradientTransformation:
+def in_coordinates(
+    coordinates: Coordinates, inner: optax.GradientTransformation
+) -> optax.GradientTransformation:
     """An optimiser that lets `inner` step in `coordinates(params)`, and moves the params to match.
 
     It suits a loss that depends on many parameters mainly through a few badly scaled functions of
     them. The coordinates should each be of order one.
     """
 
-    def update(gradient: PyTree, state: optax.OptState, params: PyTree = None) -> tuple[PyTree, optax.OptState]:
+    def update(
+        gradient: PyTree, state: optax.OptState, params: PyTree = None
+    ) -> tuple[PyTree, optax.OptState]:
         x, unravel = ravel_pytree(params)
         here = coordinates(params)
         pulled = ravel_pytree(gradient)[0] @ _inverse_jacobian(coordinates, unravel, x)
@@ -41,5 +47,7 @@ def in_coordinates(coordinates: Coordinates, inner: optax.GradientTransformation
     return optax.GradientTransformation(lambda params: inner.init(coordinates(params)), update)
 
 
-def _inverse_jacobian(coordinates: Coordinates, unravel: Callable, x: Array) -> Float[Array, "params coordinates"]:
+def _inverse_jacobian(
+    coordinates: Coordinates, unravel: Callable, x: Array
+) -> Float[Array, "params coordinates"]:
     return jnp.linalg.pinv(jax.jacrev(lambda x: coordinates(unravel(x)))(x))

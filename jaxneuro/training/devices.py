@@ -35,11 +35,16 @@ def device_memory() -> int:
     return min(filter(None, limits)) // 2 // jax.local_device_count()
 
 
-def chunk_size(members: int, need: Callable[[int], int], memory: int) -> int:
-    """How many members to run at once. `need` compiles, and gives the bytes on each device."""
+def chunk_size(members: int, need: Callable[[int], int], resident: int, memory: int) -> int:
+    """How many members to run at once.
+
+    `need` compiles for a count of members, and gives the bytes on each device. `resident` is the
+    bytes of one member that a training loop reads at every step.
+    """
     devices, hosts = jax.local_device_count(), jax.process_count()
-    # Beyond these a device gains no speed, only a larger footprint.
-    most = (256 if jax.default_backend() == "cpu" else 65_536) * devices
+    # Beyond these a device gains no speed, and a CPU loses some once its cache overflows.
+    cached = min(max(2**24 // max(resident, 1), 1), 256)
+    most = (cached if jax.default_backend() == "cpu" else 65_536) * devices
     while True:
         chunks = hosts * -(-members // (most * hosts))
         size = -(-members // chunks)

@@ -83,9 +83,13 @@ def fit(
     params, rest = partition(model)
     if not jax.tree.leaves(params):
         raise ValueError("The model has nothing to fit: all of its floats are frozen.")
-    job = _Job(loss, optimiser, floats_as_arrays(learning_rate), rest, floats_as_arrays(args), trials, key)
+    job = _Job(
+        loss, optimiser, floats_as_arrays(learning_rate), rest, floats_as_arrays(args), trials, key
+    )
     inputs = {"model": model, "data": (args, trials), "learning_rate": learning_rate, "key": key}
-    end = long_loop(_step, steps, job, _begin(job, params, steps), "fit", inputs, checkpoint, progress)
+    end = long_loop(
+        _step, steps, job, _begin(job, params, steps), "fit", inputs, checkpoint, progress
+    )
     result = FitResult(eqx.combine(end.params, rest), end.losses, end.ok, end.exploded, end.dropped)
     if is_concrete((end.ok, end.losses)):
         warn_of_trouble(end.losses, end.ok, end.exploded, end.dropped)
@@ -148,7 +152,9 @@ class _Job(eqx.Module):
             model = unwrap(eqx.combine(params, self.rest))
             value = self.loss(model, *trial, *self.args, **({} if key is None else {"key": key}))
             if jnp.shape(value):
-                raise ValueError(f"loss must return a scalar, but returned shape {jnp.shape(value)}.")
+                raise ValueError(
+                    f"loss must return a scalar, but returned shape {jnp.shape(value)}."
+                )
             return value
 
         key = None if self.key is None else jax.random.fold_in(self.key, step)
@@ -158,7 +164,9 @@ class _Job(eqx.Module):
         keys = None if key is None else jax.random.split(key, count)
         each = jax.vmap(functools.partial(one, params))((self.trials,), keys)
         sound = jax.vmap(_finite)(each)
-        value, gradient = jax.tree.map(lambda x: jnp.where(sound, x.T, 0).T.sum(0) / sound.sum(), each)
+        value, gradient = jax.tree.map(
+            lambda x: jnp.where(sound, x.T, 0).T.sum(0) / sound.sum(), each
+        )
         return value, gradient, count - sound.sum(dtype=jnp.int32)
 
 
@@ -176,7 +184,16 @@ class _Progress(NamedTuple):
 @eqx.filter_jit
 def _begin(job: _Job, params: PyTree, steps: int) -> _Progress:
     losses, no = jnp.full(steps, jnp.nan, float), jnp.array(False)
-    begun = _Progress(params, params, job.transformation().init(params), losses, jnp.zeros(()), ~no, no, jnp.int32(0))
+    begun = _Progress(
+        params,
+        params,
+        job.transformation().init(params),
+        losses,
+        jnp.zeros(()),
+        ~no,
+        no,
+        jnp.int32(0),
+    )
     # A weakly typed array would change its type in the first step, and compile again.
     return jax.tree.map(lambda x: jnp.array(x, x.dtype) if getattr(x, "weak_type", 0) else x, begun)
 

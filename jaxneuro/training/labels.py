@@ -35,19 +35,28 @@ class _Rows(NamedTuple):
     dtype: Any
 
 
-def to_dataset(groups: Sequence[Group], axes: Mapping[str, list[Any]], dims: Mapping[str, Any]) -> xr.Dataset:
+def to_dataset(
+    groups: Sequence[Group], axes: Mapping[str, list[Any]], dims: Mapping[str, Any]
+) -> xr.Dataset:
     shape = tuple(map(len, axes.values()))
     ok = np.ones(shape, bool)
     columns: dict[str, list[tuple[np.ndarray, Any]]] = {}
     for group in groups:
         arrays = iter(group.arrays)
-        result = jax.tree.map(lambda x, a=arrays: _Rows(next(a), x.dtype) if isinstance(x, jax.ShapeDtypeStruct) else x, group.shapes)
+        result = jax.tree.map(
+            lambda x, a=arrays: (
+                _Rows(next(a), x.dtype) if isinstance(x, jax.ShapeDtypeStruct) else x
+            ),
+            group.shapes,
+        )
         ok.flat[group.places] = _ok(result, len(group.places))
         for name, part in _named(result, "").items():
             columns.setdefault(name, []).append((group.places, part))
     columns.pop("ok", None)
     if clash := columns.keys() & axes.keys():
-        raise ValueError(f"{clash.pop()!r} names both an axis of the sweep and a result. Rename one.")
+        raise ValueError(
+            f"{clash.pop()!r} names both an axis of the sweep and a result. Rename one."
+        )
     variables = {"ok": xr.Variable(list(axes), ok)}
     for name, parts in columns.items():
         if all(_is_numeric(part) for _, part in parts):
@@ -55,7 +64,9 @@ def to_dataset(groups: Sequence[Group], axes: Mapping[str, list[Any]], dims: Map
             own = dims.get(name, [f"{name}_{i}" for i in range(data.ndim - len(shape))])
             variables[name] = xr.Variable([*axes, *([own] if isinstance(own, str) else own)], data)
         else:
-            variables[name] = xr.Variable(list(axes), indexing.LazilyIndexedArray(_Objects(parts, shape)))
+            variables[name] = xr.Variable(
+                list(axes), indexing.LazilyIndexedArray(_Objects(parts, shape))
+            )
     return xr.Dataset(variables, {name: _labels(values) for name, values in axes.items()})
 
 
@@ -74,7 +85,9 @@ def _named(result: PyTree, prefix: str) -> dict[str, Any]:
     elif isinstance(result, FitResult | LearnResult | Trace):
         parts = vars(result)
     elif isinstance(result, tuple | list) and not _is_rows(result):
-        parts = dict(zip(getattr(result, "_fields", (f"result_{i}" for i in range(len(result)))), result))
+        parts = dict(
+            zip(getattr(result, "_fields", (f"result_{i}" for i in range(len(result)))), result)
+        )
     else:
         return {prefix or ("model" if isinstance(result, AbstractSystem) else "result"): result}
     named = {}
@@ -95,7 +108,9 @@ def _ok(result: PyTree, members: int) -> np.ndarray:
             ok &= ~np.isnan(leaf.values).any(tuple(range(1, leaf.values.ndim)))
     for part in jax.tree.leaves(result, lambda x: isinstance(x, FitResult)):
         if isinstance(part, FitResult):
-            warn_of_trouble(*(x.values for x in (part.losses, part.ok, part.exploded, part.dropped)))  # pyright: ignore[reportAttributeAccessIssue]
+            warn_of_trouble(
+                *(x.values for x in (part.losses, part.ok, part.exploded, part.dropped))
+            )  # pyright: ignore[reportAttributeAccessIssue]
     return ok
 
 
@@ -104,7 +119,9 @@ def _stacked(parts: list[tuple[np.ndarray, Any]], shape: tuple[int, ...]) -> np.
     blocks = [part.values if _is_rows(part) else np.array([part]) for _, part in parts]
     sizes = {block.shape[1:] for block in blocks}
     if len({len(size) for size in sizes}) > 1:
-        raise ValueError(f"A result must keep its number of axes across the grid, but has shapes {sizes}.")
+        raise ValueError(
+            f"A result must keep its number of axes across the grid, but has shapes {sizes}."
+        )
     largest, dtype = tuple(map(max, zip(*sizes))), np.result_type(*blocks)
     if len(sizes) == 1 and sum(len(places) for places, _ in parts) == np.prod(shape):
         data = np.empty((np.prod(shape), *largest), dtype)
@@ -125,10 +142,14 @@ class _Objects(xr.backends.BackendArray):  # pyright: ignore[reportAttributeAcce
 
     def __init__(self, parts: list[tuple[np.ndarray, Any]], shape: tuple[int, ...]) -> None:
         self.shape, self.dtype = shape, np.dtype(object)
-        self.rows = {int(place): (part, row) for places, part in parts for row, place in enumerate(places)}
+        self.rows = {
+            int(place): (part, row) for places, part in parts for row, place in enumerate(places)
+        }
 
     def __getitem__(self, key: Any) -> np.ndarray:
-        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.BASIC, self._take)
+        return indexing.explicit_indexing_adapter(
+            key, self.shape, indexing.IndexingSupport.BASIC, self._take
+        )
 
     def _take(self, key: tuple) -> np.ndarray:
         places = np.asarray(np.arange(np.prod(self.shape)).reshape(self.shape)[key])

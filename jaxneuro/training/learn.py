@@ -74,7 +74,14 @@ def learn(
     problem = Problem.pose(system, drive, len(target), dt, state, start, key)
     job, first = _begin(problem, floats_as_arrays(rule), target, solver, every)
     blocks = -(-(len(target) + every - 1) // (every * rule.block))
-    inputs = {"model": system, "rule": rule, "target": target, "drive": problem.drive, "dt": dt, "state": problem.state}
+    inputs = {
+        "model": system,
+        "rule": rule,
+        "target": target,
+        "drive": problem.drive,
+        "dt": dt,
+        "state": problem.state,
+    }
     last = long_loop(_block, blocks, job, first, "learn", inputs, checkpoint, progress)
     final, ok = _end(job, last)
     trace = conclude(problem, last.ys, final, ok, len(target), 1)
@@ -83,7 +90,14 @@ def learn(
 
 
 def force(
-    system: System, target: Any, drive: Any = None, *, dt: float, alpha: Any = 1.0, every: int = 2, **options: Any
+    system: System,
+    target: Any,
+    drive: Any = None,
+    *,
+    dt: float,
+    alpha: Any = 1.0,
+    every: int = 2,
+    **options: Any,
 ) -> LearnResult[System]:
     """FORCE learning, as in Sussillo & Abbott (2009): recursive least squares every second step.
 
@@ -133,7 +147,9 @@ class _Progress(NamedTuple):
 
 
 @eqx.filter_jit
-def _begin(problem: Problem, rule: AbstractRule, target: Array, solver: Any, every: int) -> tuple[_Job, _Progress]:
+def _begin(
+    problem: Problem, rule: AbstractRule, target: Array, solver: Any, every: int
+) -> tuple[_Job, _Progress]:
     with jax.default_matmul_precision("highest"):
         stepper = Stepper(problem.resolve(), solver)
     state, system = stepper.problem.state, stepper.problem.system
@@ -145,8 +161,12 @@ def _begin(problem: Problem, rule: AbstractRule, target: Array, solver: Any, eve
         memory, unbroken = state.learning.memory, state.learning.steps == state.steps
         fed_back = jnp.where(unbroken, state.learning.fed_back, weights)
         lead = jnp.where(unbroken, state.learning.phase % every, lead)
-    stepper = eqx.tree_at(lambda s: s.problem.state.learning, stepper, None, is_leaf=lambda x: x is None)
-    first = _Progress(stepper.first, weights, fed_back, memory, jnp.zeros(target.shape, weights.dtype))
+    stepper = eqx.tree_at(
+        lambda s: s.problem.state.learning, stepper, None, is_leaf=lambda x: x is None
+    )
+    first = _Progress(
+        stepper.first, weights, fed_back, memory, jnp.zeros(target.shape, weights.dtype)
+    )
     return _Job(stepper, rule, target, lead, every), first
 
 
@@ -166,10 +186,19 @@ def _block(block: Array, job: _Job, old: _Progress) -> _Progress:
             return optax.tree.where(inside, (carry, old.weights), state), y
 
         slot, (_, inside, target) = xs
-        (carry, fed_back), ys = jax.lax.scan(fast_products(step), (old.carry, old.fed_back), xs[1], unroll=min(job.every, 2))
+        (carry, fed_back), ys = jax.lax.scan(
+            fast_products(step), (old.carry, old.fed_back), xs[1], unroll=min(job.every, 2)
+        )
         features = job.stepper.problem.system.features(carry.y) * inside[-1]  # pyright: ignore[reportAttributeAccessIssue]
-        change, memory = fast_products(job.rule.update)(old.memory, slot, features, ys[-1] - target[-1])
-        return old._replace(carry=carry, weights=old.weights + change.astype(old.weights.dtype), fed_back=fed_back, memory=memory), ys
+        change, memory = fast_products(job.rule.update)(
+            old.memory, slot, features, ys[-1] - target[-1]
+        )
+        return old._replace(
+            carry=carry,
+            weights=old.weights + change.astype(old.weights.dtype),
+            fed_back=fed_back,
+            memory=memory,
+        ), ys
 
     xs = jnp.arange(shape[0]), jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), xs)
     new, ys = jax.lax.scan(interval, old, xs)

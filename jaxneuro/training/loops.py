@@ -24,14 +24,24 @@ def progress_bar(label: str, shown: bool) -> Any:
     """A bar from 0 to 1 on standard error, which appears once the work has taken two seconds."""
     layout = "{l_bar}{bar}| {elapsed}<{remaining}"
     hidden = not shown or jax.process_index() > 0
-    return tqdm(total=1, desc=label, bar_format=layout, delay=2, mininterval=0.5, leave=False, disable=hidden)
+    return tqdm(
+        total=1,
+        desc=label,
+        bar_format=layout,
+        delay=2,
+        mininterval=0.5,
+        leave=False,
+        disable=hidden,
+    )
 
 
 def show(bar: Any, fraction: float) -> None:
     bar.update(min(fraction, 1 - 1e-9) - bar.n)
 
 
-def stretches(advance: Callable, done: int, count: int, carry: PyTree, seconds: float) -> Iterator[tuple[int, PyTree]]:
+def stretches(
+    advance: Callable, done: int, count: int, carry: PyTree, seconds: float
+) -> Iterator[tuple[int, PyTree]]:
     """Call `advance(begin, end, carry)` until `count`, for about this long at a time."""
     size = 1
     while done < count:
@@ -43,7 +53,14 @@ def stretches(advance: Callable, done: int, count: int, carry: PyTree, seconds: 
 
 
 def long_loop(
-    body: Body, count: int, constants: PyTree, carry: PyTree, label: str, inputs: dict[str, Any], checkpoint: Folder, progress: bool
+    body: Body,
+    count: int,
+    constants: PyTree,
+    carry: PyTree,
+    label: str,
+    inputs: dict[str, Any],
+    checkpoint: Folder,
+    progress: bool,
 ) -> PyTree:
     """Iterate `carry = body(i, constants, carry)`. It compiles once for each `body`.
 
@@ -53,23 +70,35 @@ def long_loop(
     advance = functools.partial(_advance, body, constants)
     if not is_concrete((jnp.zeros(()), constants, carry)):
         if checkpoint is not None:
-            raise ValueError(f"{label} cannot checkpoint under jit or vmap. Give checkpoint= to sweep.")
+            raise ValueError(
+                f"{label} cannot checkpoint under jit or vmap. Give checkpoint= to sweep."
+            )
         carry = _batch_carry(eqx.filter(constants, eqx.is_array), carry)
         return advance(np.int32(0), np.int32(count), carry)
 
     def identity() -> dict[str, Any]:
-        named = {name: float(x) if isinstance(x, int | float) else digest(x) for name, x in inputs.items()}
+        named = {
+            name: float(x) if isinstance(x, int | float) else digest(x)
+            for name, x in inputs.items()
+        }
         arrays, rest = eqx.partition(constants, eqx.is_array)
-        program = program_digest(lambda a, c: body(jnp.int32(0), eqx.combine(a, rest), c), arrays, carry)
+        program = program_digest(
+            lambda a, c: body(jnp.int32(0), eqx.combine(a, rest), c), arrays, carry
+        )
         return {"verb": label, "steps": count, **named, PROGRAM: program}
 
     done, (leaves, structure) = 0, jax.tree.flatten(carry)
     with keeping(checkpoint, identity) as keeper, progress_bar(label, progress) as bar:
         for saved, done in keeper.read("progress"):
-            carry = structure.unflatten([jnp.asarray(from_host(x, like.dtype)) for x, like in zip(saved, leaves)])
+            carry = structure.unflatten(
+                [jnp.asarray(from_host(x, like.dtype)) for x, like in zip(saved, leaves)]
+            )
         for done, carry in stretches(advance, done, count, carry, keeper.every / 2):
             show(bar, done / count)
-            keeper.tick(functools.partial(keeper.write, "progress", jax.tree.leaves(carry), done), done == count)
+            keeper.tick(
+                functools.partial(keeper.write, "progress", jax.tree.leaves(carry), done),
+                done == count,
+            )
     return carry
 
 
@@ -88,7 +117,9 @@ def _batch_carry(constants: PyTree, carry: PyTree) -> PyTree:
 
 @_batch_carry.def_vmap
 def _(size: int, batched: list[PyTree], constants: PyTree, carry: PyTree) -> tuple[PyTree, PyTree]:
-    carry = jax.tree.map(lambda x, b: x if b else jnp.broadcast_to(x, (size, *x.shape)), carry, batched[1])
+    carry = jax.tree.map(
+        lambda x, b: x if b else jnp.broadcast_to(x, (size, *x.shape)), carry, batched[1]
+    )
     return _batch_carry(constants, carry), jax.tree.map(lambda _: True, carry)
 
 

@@ -36,7 +36,9 @@ def similarities(wiring: Wiring) -> Float[np.ndarray, "5 cells cells"]:
     pre, post = find_cells(wiring.cells, wiring.pre), find_cells(wiring.cells, wiring.post)
     size = np.abs(wiring.weight)
     chemical, gap = links = np.zeros((2, cells, cells))
-    np.add.at(links, (wiring.electrical.astype(int), post, pre), np.log1p(4 * size / (size.mean() or 1)))
+    np.add.at(
+        links, (wiring.electrical.astype(int), post, pre), np.log1p(4 * size / (size.mean() or 1))
+    )
     gap = gap + gap.T
     partners, graph = np.hstack([chemical, chemical.T, gap]), gap + 0.3 * (chemical + chemical.T)
 
@@ -67,10 +69,19 @@ class Kriging(eqx.Module):
     @classmethod
     def start(cls, kernels: int) -> Self:
         zero = jnp.zeros(())
-        return cls(jnp.zeros(kernels), zero, jnp.full((kernels, kernels), -4.5), jnp.full(kernels, -2.0), zero)
+        return cls(
+            jnp.zeros(kernels),
+            zero,
+            jnp.full((kernels, kernels), -4.5),
+            jnp.full(kernels, -2.0),
+            zero,
+        )
 
     def __call__(
-        self, kernels: Float[Array, "kernels cells cells"], circuit: Float[Array, "cells cells"], known: Measured
+        self,
+        kernels: Float[Array, "kernels cells cells"],
+        circuit: Float[Array, "cells cells"],
+        known: Measured,
     ) -> Float[Array, "recorded stimulated"]:
         """The prediction for every pair, given the known responses."""
         # The small factors give every field the same natural step size.
@@ -82,11 +93,16 @@ class Kriging(eqx.Module):
 
         def covariance(rows: Array) -> Array:
             matrix = size * jnp.zeros_like(mean).at[known.recorded, known.stimulated].add(rows)
-            return size * ((kernels @ matrix @ across).sum(0) + mutual @ (matrix + matrix.T) @ mutual)
+            return size * (
+                (kernels @ matrix @ across).sum(0) + mutual @ (matrix + matrix.T) @ mutual
+            )
 
         root = jnp.sqrt(known.weight / 0.6)
         surprise = 5 * jnp.tanh((known.response - known.of(mean)) / 5)
         solved, _ = jax.scipy.sparse.linalg.cg(
-            lambda x: x + root * known.of(covariance(root * x)), root * surprise, tol=1e-3, maxiter=60
+            lambda x: x + root * known.of(covariance(root * x)),
+            root * surprise,
+            tol=1e-3,
+            maxiter=60,
         )
         return mean + covariance(root * solved)

@@ -22,7 +22,9 @@ MAX_CELLS = 2000
 MIN_RESPONSES = 20
 
 
-def response_fitter(wiring: Wiring, responses: Responses) -> Callable[[PRNGKeyArray], dict[str, Any]]:
+def response_fitter(
+    wiring: Wiring, responses: Responses
+) -> Callable[[PRNGKeyArray], dict[str, Any]]:
     """A function that fits one member of an ensemble, for `sweep`.
 
     Each member splits the responses at random. It fits the circuit to 70%, and on another 15%
@@ -41,7 +43,10 @@ def response_fitter(wiring: Wiring, responses: Responses) -> Callable[[PRNGKeyAr
         )
     # One wild value must decide neither the scale nor a score.
     tamed = np.clip(responses.response, *np.quantile(responses.response, [0.001, 0.999]))
-    unit, typical = np.abs(tamed).mean() or np.abs(responses.response).mean(), np.median(responses.trials)
+    unit, typical = (
+        np.abs(tamed).mean() or np.abs(responses.response).mean(),
+        np.median(responses.trials),
+    )
     data = Measured(
         jnp.asarray(find_cells(wiring.cells, responses.recorded)),
         jnp.asarray(find_cells(wiring.cells, responses.stimulated)),
@@ -62,13 +67,22 @@ def response_fitter(wiring: Wiring, responses: Responses) -> Callable[[PRNGKeyAr
     def member(key: PRNGKeyArray) -> dict[str, Any]:
         rank = jax.random.permutation(key, len(tamed)) / len(tamed)
         training, tuning, both = (
-            data._replace(weight=data.weight * rows) for rows in (rank < 0.7, (rank >= 0.7) & (rank < 0.85), rank < 0.85)
+            data._replace(weight=data.weight * rows)
+            for rows in (rank < 0.7, (rank >= 0.7) & (rank < 0.85), rank < 0.85)
         )
         tried = jax.vmap(fit_circuit, (0, None))(jnp.array(SHRINKAGES), training).model
         circuits = jax.vmap(lambda params: anatomy.model(unwrap(params)).from_circuit())(tried)
         best = jnp.nanargmin(jax.vmap(lambda circuit: tuning.misfit(circuit, 5))(circuits))
         rate, shrinkage = optax.cosine_decay_schedule(0.2, 30), jnp.array(SHRINKAGES)[best]
-        kriging = fit(Kriging.start(len(kernels)), kriging_loss, circuits[best], training, tuning, steps=30, learning_rate=rate)
+        kriging = fit(
+            Kriging.start(len(kernels)),
+            kriging_loss,
+            circuits[best],
+            training,
+            tuning,
+            steps=30,
+            learning_rate=rate,
+        )
         refit = fit_circuit(shrinkage, both)
         params = unwrap(refit.model)
         circuit = anatomy.model(params).from_circuit()
@@ -80,7 +94,9 @@ def response_fitter(wiring: Wiring, responses: Responses) -> Callable[[PRNGKeyAr
             "validation": _correlation(predicted, tamed, held_out),
             "validation_best_measured": _correlation(predicted, tamed, held_out & best_measured),
             "validation_circuit": _correlation(data.of(circuit), tamed, held_out),
-            "validation_anatomy": _correlation(data.of(anatomy.model(unwrap(anatomy.start)).from_circuit()), tamed, held_out),
+            "validation_anatomy": _correlation(
+                data.of(anatomy.model(unwrap(anatomy.start)).from_circuit()), tamed, held_out
+            ),
             "weight": anatomy.weight(params),
             "held_out": held_out,
             "validation_prediction": unit * predicted,
@@ -105,7 +121,9 @@ class _Anatomy:
         self.wiring, gap = wiring, wiring.electrical
         tied = constrain(wiring.weight, sign=wiring.sign, fixed=wiring.fixed, tie=wiring.tie)
         self.centre = np.asarray(unwrap(tied), float)
-        typical = [np.abs(self.centre[rows]).sum() / max(rows.sum(), 1) or 1.0 for rows in (~gap, gap)]
+        typical = [
+            np.abs(self.centre[rows]).sum() / max(rows.sum(), 1) or 1.0 for rows in (~gap, gap)
+        ]
         self.typical = np.where(gap, typical[1], typical[0])
         self.size = np.where(self.centre == 0, 0.1 * self.typical, np.abs(self.centre))
         zero = -self.centre / self.size
@@ -118,28 +136,51 @@ class _Anatomy:
         )
         self.start = _Params(change, jnp.zeros((2, len(wiring.cells))), jnp.zeros(4), jnp.zeros(()))
         self.gain = 1.0
-        self.gain /= float(jnp.abs(data.of(self.model(unwrap(self.start)).from_circuit())).mean()) or 1.0
+        self.gain /= (
+            float(jnp.abs(data.of(self.model(unwrap(self.start)).from_circuit())).mean()) or 1.0
+        )
 
     def weight(self, params: _Params) -> Float[Array, " rows"]:
         """In the units of the wiring table."""
         change, gap = unwrap(params.change), self.wiring.electrical
-        grown = jnp.where(self.wiring.fixed, self.centre, self.size * jnp.exp(jnp.where(gap, change, 0)))
+        grown = jnp.where(
+            self.wiring.fixed, self.centre, self.size * jnp.exp(jnp.where(gap, change, 0))
+        )
         weight = jnp.where(gap, grown, self.centre + self.size * change)
         return jnp.where(weight * self.wiring.sign < 0, 0, weight)
 
     def model(self, params: _Params, unit: Any = 1.0, remainder: Any = 0.0) -> ResponseModel:
         wiring, scales, cells = self.wiring, jnp.exp(params.log_scales), len(self.wiring.cells)
-        weight = self.weight(params) / self.typical * jnp.where(wiring.electrical, scales[1], 0.05 * scales[0])
+        weight = (
+            self.weight(params)
+            / self.typical
+            * jnp.where(wiring.electrical, scales[1], 0.05 * scales[0])
+        )
         # A cell's leak grows with its synapses, as its membrane does. That also keeps it stable.
-        synapses = jax.ops.segment_sum(jnp.abs(weight) * ~wiring.electrical, find_cells(wiring.cells, wiring.post), cells)
+        synapses = jax.ops.segment_sum(
+            jnp.abs(weight) * ~wiring.electrical, find_cells(wiring.cells, wiring.post), cells
+        )
         circuit = wiring.circuit(weight, resistance=1 / (1 + synapses), transfer=Sigmoid(1.0))
         stimulus, readout = jnp.exp(params.log_gains)
         remainder = jnp.broadcast_to(unit * remainder, (cells, cells))
-        return ResponseModel(circuit, stimulus, unit * self.gain * scales[2] * readout, 4 * unit * scales[3], unit * params.offset, remainder)
+        return ResponseModel(
+            circuit,
+            stimulus,
+            unit * self.gain * scales[2] * readout,
+            4 * unit * scales[3],
+            unit * params.offset,
+            remainder,
+        )
 
     def loss(self, params: _Params, rows: Measured, shrinkage: Array) -> Float[Array, ""]:
-        prior = jnp.sum(unwrap(params.change) ** 2) + 5 * jnp.sum(params.log_gains**2) + 5 * jnp.sum(params.log_scales**2)
-        return (rows.misfit(self.model(params).from_circuit(), 2) + shrinkage * prior) / rows.weight.sum()
+        prior = (
+            jnp.sum(unwrap(params.change) ** 2)
+            + 5 * jnp.sum(params.log_gains**2)
+            + 5 * jnp.sum(params.log_scales**2)
+        )
+        return (
+            rows.misfit(self.model(params).from_circuit(), 2) + shrinkage * prior
+        ) / rows.weight.sum()
 
 
 def _correlation(x: Array, y: Any, rows: Any) -> Float[Array, ""]:

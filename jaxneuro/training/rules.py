@@ -24,7 +24,11 @@ class AbstractRule(eqx.Module):
 
     @abc.abstractmethod
     def update(
-        self, memory: PyTree, slot: Int[Array, ""], features: Float[Array, " features"], error: Float[Array, " outputs"]
+        self,
+        memory: PyTree,
+        slot: Int[Array, ""],
+        features: Float[Array, " features"],
+        error: Float[Array, " outputs"],
     ) -> tuple[Float[Array, "features outputs"], PyTree]:
         """The change of the weights, and the new memory, for update number `slot` of a block.
 
@@ -66,18 +70,26 @@ class RLS(AbstractRule):
         return RLSMemory(factor.astype(weights.dtype), pending, pending)
 
     def update(
-        self, memory: RLSMemory, slot: Int[Array, ""], features: Float[Array, " features"], error: Float[Array, " outputs"]
+        self,
+        memory: RLSMemory,
+        slot: Int[Array, ""],
+        features: Float[Array, " features"],
+        error: Float[Array, " outputs"],
     ) -> tuple[Float[Array, "features outputs"], RLSMemory]:
         factor, gains, directions = memory
         direction = features @ factor - (gains @ features) @ directions
         gain = factor @ direction - (directions @ direction) @ gains
         scale = 1 + direction @ direction
         gains = gains.at[slot].set(gain / (scale + jnp.sqrt(scale)))
-        return -jnp.outer(gain / scale, error), RLSMemory(factor, gains, directions.at[slot].set(direction))
+        return -jnp.outer(gain / scale, error), RLSMemory(
+            factor, gains, directions.at[slot].set(direction)
+        )
 
     def settle(self, memory: RLSMemory) -> RLSMemory:
         factor, gains, directions = memory
-        return RLSMemory(factor - gains.T @ directions, jnp.zeros_like(gains), jnp.zeros_like(gains))
+        return RLSMemory(
+            factor - gains.T @ directions, jnp.zeros_like(gains), jnp.zeros_like(gains)
+        )
 
 
 class Delta(AbstractRule):
@@ -93,6 +105,10 @@ class Delta(AbstractRule):
         return None
 
     def update(
-        self, memory: None, slot: Int[Array, ""], features: Float[Array, " features"], error: Float[Array, " outputs"]
+        self,
+        memory: None,
+        slot: Int[Array, ""],
+        features: Float[Array, " features"],
+        error: Float[Array, " outputs"],
     ) -> tuple[Float[Array, "features outputs"], None]:
         return -self.rate * jnp.outer(features, error), None

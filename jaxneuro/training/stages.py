@@ -5,7 +5,8 @@ then run in stretches on plain arrays, so a whole batch of training runs can be 
 """
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -66,32 +67,48 @@ class Stages:
             outputs, own = eqn.invars, self._own(eqn)
         known, eqns = self._known(loop), [eqn for eqn in eqns if not is_long_loop(eqn)]
 
-        part = Jaxpr([], [*self.jaxpr.constvars, *known], list(outputs), eqns, self.jaxpr.effects, _PART)
+        part = Jaxpr(
+            [], [*self.jaxpr.constvars, *known], list(outputs), eqns, self.jaxpr.effects, _PART
+        )
         function = functools.partial(jax.core.eval_jaxpr, part, [])
         shapes = [v.aval for v in (*self.jaxpr.constvars, *known)]
         return _Piece(function, shapes, [False] * len(self.consts) + [True] * len(known), own)
 
     def _own(self, eqn: Any) -> list[bool]:
         """Which of a loop's inputs each member has for itself."""
-        return [self._varies(v) for v in eqn.invars[: -len(eqn.outvars)]] + [True] * len(eqn.outvars)
+        return [self._varies(v) for v in eqn.invars[: -len(eqn.outvars)]] + [True] * len(
+            eqn.outvars
+        )
 
     def _loop(self, eqn: Any) -> "_Piece":
         def function(*arrays: Array) -> list[Array]:
             return eqn.primitive.bind(*arrays, **eqn.params)
 
-        return _Piece(function, [v.aval for v in eqn.invars], self._own(eqn), [True] * len(eqn.outvars))
+        return _Piece(
+            function, [v.aval for v in eqn.invars], self._own(eqn), [True] * len(eqn.outvars)
+        )
 
     @functools.cached_property
     def pieces(self) -> tuple[list["_Piece"], list["_Piece"]]:
-        return [self._straight(i) for i in range(len(self.loops) + 1)], list(map(self._loop, self.loops))
+        return [self._straight(i) for i in range(len(self.loops) + 1)], list(
+            map(self._loop, self.loops)
+        )
+
+    @property
+    def resident(self) -> int:
+        """The most bytes that a loop holds for one member."""
+        own = (itertools.compress(eqn.invars, self._own(eqn)) for eqn in self.loops)
+        return max(map(_bytes, own), default=0)
 
     def memory(self, members: int) -> int:
         """The bytes that one device needs, when all of them share this many members."""
         straights, loops = self.pieces
-        held = members // local_mesh().size * sum(v.aval.size * v.aval.dtype.itemsize for v in self._known(len(loops)))
+        held = members // local_mesh().size * _bytes(self._known(len(loops)))
         return held + max(piece.memory(members) for piece in (*straights, *loops))
 
-    def run(self, inputs: list[Any], members: int, start: Position | None, seconds: float) -> Iterator[tuple[float, Position]]:
+    def run(
+        self, inputs: list[Any], members: int, start: Position | None, seconds: float
+    ) -> Iterator[tuple[float, Position]]:
         """Yield the fraction done and the position, every so many seconds; last, the results."""
         (straights, loops), saved = self.pieces, start or Position(0, 0, [])
         types = [v.aval.dtype for v in self._known(len(loops))[len(inputs) :]]
@@ -100,10 +117,18 @@ class Stages:
             size = len(self.loops[i].outvars)
             carry = resumed[len(results) : len(results) + size]
             if i >= saved.loop:
-                *constants, _, count = (operands := straight(members, *self.consts, *inputs, *results))[:-size]
+                *constants, _, count = (
+                    operands := straight(members, *self.consts, *inputs, *results)
+                )[:-size]
                 done, carry = (saved.done, carry) if carry else (0, operands[-size:])
 
-                def advance(begin: Any, end: Any, carry: list, loop: _Piece = loop, constants: list = constants) -> list:
+                def advance(
+                    begin: Any,
+                    end: Any,
+                    carry: list,
+                    loop: _Piece = loop,
+                    constants: list = constants,
+                ) -> list:
                     return loop(members, *constants, begin, end, *carry)
 
                 for done, carry in stretches(advance, done, int(count), carry, seconds):
@@ -112,10 +137,20 @@ class Stages:
         yield 1, Position(len(loops), 0, straights[-1](members, *self.consts, *inputs, *results))
 
 
+def _bytes(variables: Iterable[Any]) -> int:
+    return sum(v.aval.size * v.aval.dtype.itemsize for v in variables)
+
+
 class _Piece:
     """A function of one member, compiled for a count of members that the local devices share."""
 
-    def __init__(self, function: Callable, shapes: Sequence[Any], own: Sequence[bool], own_results: Sequence[bool]) -> None:
+    def __init__(
+        self,
+        function: Callable,
+        shapes: Sequence[Any],
+        own: Sequence[bool],
+        own_results: Sequence[bool],
+    ) -> None:
         self.function, self.shapes, self.own, self.own_results = function, shapes, own, own_results
         self.executables: dict[int, Any] = {}
 
@@ -123,16 +158,32 @@ class _Piece:
         if members not in self.executables:
             mesh, sides = local_mesh(), (self.own, self.own_results)
             axes_in, axes_out = ([0 if own else None for own in side] for side in sides)
-            specs_in, specs_out = ([PartitionSpec(MEMBERS) if own else PartitionSpec() for own in side] for side in sides)
+            specs_in, specs_out = (
+                [PartitionSpec(MEMBERS) if own else PartitionSpec() for own in side]
+                for side in sides
+            )
             batched = jax.vmap(self.function, tuple(axes_in), axes_out)
             if mesh.size > 1:
                 # Members need nothing from each other, and no compiler can split a fused kernel.
-                batched = jax.shard_map(batched, mesh=mesh, in_specs=tuple(specs_in), out_specs=specs_out, check_vma=False)
+                batched = jax.shard_map(
+                    batched,
+                    mesh=mesh,
+                    in_specs=tuple(specs_in),
+                    out_specs=specs_out,
+                    check_vma=False,
+                )
             shapes = [
-                jax.ShapeDtypeStruct((members, *x.shape) if own else x.shape, x.dtype, sharding=NamedSharding(mesh, spec))
+                jax.ShapeDtypeStruct(
+                    (members, *x.shape) if own else x.shape,
+                    x.dtype,
+                    sharding=NamedSharding(mesh, spec),
+                )
                 for x, own, spec in zip(self.shapes, self.own, specs_in)
             ]
-            self.executables[members] = jax.jit(batched).lower(*shapes).compile(), [s.sharding for s in shapes]
+            self.executables[members] = (
+                jax.jit(batched).lower(*shapes).compile(),
+                [s.sharding for s in shapes],
+            )
         return self.executables[members]
 
     def memory(self, members: int) -> int:
@@ -141,5 +192,8 @@ class _Piece:
 
     def __call__(self, members: int, *arrays: Any) -> list[Array]:
         executable, shardings = self.compiled(members)
-        arrays = tuple(x if isinstance(x, jax.Array) else np.asarray(x, like.dtype) for x, like in zip(arrays, self.shapes))
+        arrays = tuple(
+            x if isinstance(x, jax.Array) else np.asarray(x, like.dtype)
+            for x, like in zip(arrays, self.shapes)
+        )
         return executable(*jax.device_put(list(arrays), shardings))

@@ -69,15 +69,29 @@ def sweep(
     plans = _plan(function, axes)
 
     def identity() -> dict[str, Any]:
-        programs = [program_digest(stages.one_member, *(x[0] for x in inputs)) for _, inputs, stages, _ in plans]
-        described = {name: digest(values) if len(values) > 20 or not all(map(np.isscalar, values)) else str(values) for name, values in axes.items()}
+        programs = [
+            program_digest(stages.one_member, *(x[0] for x in inputs))
+            for _, inputs, stages, _ in plans
+        ]
+        described = {
+            name: digest(values)
+            if len(values) > 20 or not all(map(np.isscalar, values))
+            else str(values)
+            for name, values in axes.items()
+        }
         return {"verb": "sweep", **described, PROGRAM: digest(programs)}
 
     groups = []
     with keeping(checkpoint, identity) as keeper, progress_bar("sweep", progress) as bar:
         for i, (places, inputs, stages, shapes) in enumerate(plans):
             arrays = run_members(
-                stages, inputs, chunk, int(memory), keeper, f"group{i}", lambda part, i=i: show(bar, (i + part) / len(plans))
+                stages,
+                inputs,
+                chunk,
+                int(memory),
+                keeper,
+                f"group{i}",
+                lambda part, i=i: show(bar, (i + part) / len(plans)),
             )
             groups.append(Group(places, shapes, arrays))
     return to_dataset(groups, axes, dims or {})
@@ -95,24 +109,43 @@ def _axes(seeds: int | Iterable[int], grid: Mapping[str, Iterable[Any]]) -> dict
             raise ValueError(f"The grid must list the values of {name}, but has {values!r}.")
         axes[name] = [x.item() if eqx.is_array(x) and not np.ndim(x) else x for x in values]
         if not axes[name] or len(set(map(repr, axes[name]))) < len(axes[name]):
-            raise ValueError(f"The values of {name} must all differ, and there must be at least one.")
-    require("seeds", axes["seed"], lambda s: (s == s // 1) & (s >= 0) & (s < 2**32), "whole, in [0, 2**32)")
+            raise ValueError(
+                f"The values of {name} must all differ, and there must be at least one."
+            )
+    require(
+        "seeds",
+        axes["seed"],
+        lambda s: (s == s // 1) & (s >= 0) & (s < 2**32),
+        "whole, in [0, 2**32)",
+    )
     return axes
 
 
-def _plan(function: Callable, axes: dict[str, list[Any]]) -> list[tuple[np.ndarray, list[np.ndarray], Stages, PyTree]]:
+def _plan(
+    function: Callable, axes: dict[str, list[Any]]
+) -> list[tuple[np.ndarray, list[np.ndarray], Stages, PyTree]]:
     """For each set of concrete settings: its members' places and inputs, and what they run."""
-    columns = {name: np.array(values, np.uint32 if name == "seed" else None) for name, values in axes.items() if all(type(x) in (int, float) for x in values)}
-    columns = {name: x.astype(jax.dtypes.canonicalize_dtype(x.dtype)) for name, x in columns.items()}
+    columns = {
+        name: np.array(values, np.uint32 if name == "seed" else None)
+        for name, values in axes.items()
+        if all(type(x) in (int, float) for x in values)
+    }
+    columns = {
+        name: x.astype(jax.dtypes.canonicalize_dtype(x.dtype)) for name, x in columns.items()
+    }
     first = dict.fromkeys(axes, 0)
 
     def trace(vmapped: Sequence[str], point: dict[str, int]) -> tuple[Stages, PyTree]:
         concrete = tuple((name, axes[name][point[name]]) for name in axes if name not in vmapped)
 
         def member(seed: Any, *values: Any) -> PyTree:
-            return function(jax.random.key(seed), **dict(zip(vmapped[1:], values)), **dict(concrete))
+            return function(
+                jax.random.key(seed), **dict(zip(vmapped[1:], values)), **dict(concrete)
+            )
 
-        closed, shapes, rest = eqx.filter_make_jaxpr(member)(*(np.asarray(columns[n][0]) for n in vmapped))
+        closed, shapes, rest = eqx.filter_make_jaxpr(member)(
+            *(np.asarray(columns[n][0]) for n in vmapped)
+        )
         return Stages(closed), eqx.combine(shapes, rest)
 
     def traces(vmapped: list[str]) -> bool:
@@ -132,5 +165,7 @@ def _plan(function: Callable, axes: dict[str, list[Any]]) -> list[tuple[np.ndarr
         point = dict(zip(concrete, indices))
         own = places[tuple(point.get(name, slice(None)) for name in axes)].ravel()
         position = dict(zip(axes, np.unravel_index(own, shape)))
-        plans.append((own, [columns[name][position[name]] for name in vmapped], *trace(vmapped, point)))
+        plans.append(
+            (own, [columns[name][position[name]] for name in vmapped], *trace(vmapped, point))
+        )
     return plans

@@ -26,7 +26,9 @@ class AbstractBackend(abc.ABC):
         """Call `function` with as many lanes as `launch` can take."""
 
     @abc.abstractmethod
-    def launch(self, kernel: Callable, shapes: Sequence[tuple[int, ...]], *arrays: Array) -> list[Array]:
+    def launch(
+        self, kernel: Callable, shapes: Sequence[tuple[int, ...]], *arrays: Array
+    ) -> list[Array]:
         """Call `kernel(*input references, *output references)`. `shapes` leave out the lanes."""
 
     @abc.abstractmethod
@@ -45,7 +47,9 @@ def _pad(array: Array, lanes: int) -> Array:
 
 
 def _outputs(shapes: Sequence[tuple[int, ...]], like: Array) -> list[jax.ShapeDtypeStruct]:
-    return [jax.ShapeDtypeStruct((*s[:-1], max(s[-1], 1), like.shape[-1]), like.dtype) for s in shapes]
+    return [
+        jax.ShapeDtypeStruct((*s[:-1], max(s[-1], 1), like.shape[-1]), like.dtype) for s in shapes
+    ]
 
 
 class Xla(AbstractBackend):
@@ -63,7 +67,9 @@ class Xla(AbstractBackend):
         results = lax.map(lambda tile: function(*tile), [jnp.moveaxis(a, -2, 0) for a in tiled])
         return [jnp.moveaxis(r, 0, -2).reshape(*r.shape[1:-1], -1)[..., :members] for r in results]
 
-    def launch(self, kernel: Callable, shapes: Sequence[tuple[int, ...]], *arrays: Array) -> list[Array]:
+    def launch(
+        self, kernel: Callable, shapes: Sequence[tuple[int, ...]], *arrays: Array
+    ) -> list[Array]:
         @jax.jit
         def call(*arrays: Array) -> list[Array]:
             outputs = [jax.new_ref(jnp.zeros_like(like)) for like in _outputs(shapes, arrays[0])]
@@ -138,14 +144,18 @@ class Mosaic(AbstractBackend):
         results = function(*(_pad(a, members + -members % self.WIDTH) for a in arrays))
         return [r[..., :members] for r in results]
 
-    def launch(self, kernel: Callable, shapes: Sequence[tuple[int, ...]], *arrays: Array) -> list[Array]:
+    def launch(
+        self, kernel: Callable, shapes: Sequence[tuple[int, ...]], *arrays: Array
+    ) -> list[Array]:
         def block(*refs: Any) -> None:
             lanes = self.pallas.ds(lax.axis_index("block") * self.WIDTH, self.WIDTH)
             kernel(*(ref.at[(*[slice(None)] * (ref.ndim - 1), lanes)] for ref in refs))
 
         grid = (arrays[0].shape[-1] // self.WIDTH,)
         outputs = _outputs(shapes, arrays[0])
-        return list(self.gpu.kernel(block, out_type=outputs, grid=grid, grid_names=("block",))(*arrays))
+        return list(
+            self.gpu.kernel(block, out_type=outputs, grid=grid, grid_names=("block",))(*arrays)
+        )
 
     def load(self, ref: Any, *index: Any) -> Rows:
         return [ref[(*index, row, slice(None))] for row in range(ref.shape[-2])]

@@ -19,7 +19,9 @@ def fuse(stepper: Stepper, platform: str, members: int, forced: bool) -> Loop:
     return loop
 
 
-def run(stepper: Stepper, loop: Loop, samples: int, every: int, forced: bool) -> tuple[Carry, PyTree]:
+def run(
+    stepper: Stepper, loop: Loop, samples: int, every: int, forced: bool
+) -> tuple[Carry, PyTree]:
     params, loop.params = loop.params, []
     step, observe = loop.stages
 

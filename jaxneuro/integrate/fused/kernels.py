@@ -19,7 +19,9 @@ from .loop import Loop, Operands, pick
 Rows = list[Any]
 
 
-def forward(backend: AbstractBackend, loop: Loop, shape: tuple[int, int], operands: Operands) -> list[Array]:
+def forward(
+    backend: AbstractBackend, loop: Loop, shape: tuple[int, int], operands: Operands
+) -> list[Array]:
     """The final carry and then the samples. Every array has a leading axis of members."""
     samples, members = shape[0], len(operands.carry[0])
     final, ys = backend.over_members(
@@ -30,7 +32,12 @@ def forward(backend: AbstractBackend, loop: Loop, shape: tuple[int, int], operan
 
 
 def backward(
-    backend: AbstractBackend, loop: Loop, shape: tuple[int, int], operands: Operands, wanted: Operands, cotangents: Sequence[Array]
+    backend: AbstractBackend,
+    loop: Loop,
+    shape: tuple[int, int],
+    operands: Operands,
+    wanted: Operands,
+    cotangents: Sequence[Array],
 ) -> list[Array]:
     """The cotangents of the wanted operands, from those of `forward`'s results."""
     (samples, every), members, split = shape, len(operands.carry[0]), len(operands.carry)
@@ -41,7 +48,9 @@ def backward(
     results = Operands(*map(pick, loop.shapes, wanted._replace(carry=[True] * split)))
     size = Operands(*map(scalars, results))
 
-    def kernel(params: Any, tape: Any, xs: Any, zs: Any, final_bar: Any, ys_bar: Any, zeros: Any, *out: Any) -> None:
+    def kernel(
+        params: Any, tape: Any, xs: Any, zs: Any, final_bar: Any, ys_bar: Any, zeros: Any, *out: Any
+    ) -> None:
         params_bar, carry_bar, xs_bar, zs_bar = out
         p, (zero,) = backend.load(params), backend.load(zeros)
 
@@ -73,7 +82,9 @@ def backward(
     def tile(params: Array, carry: Array, xs: Array, zs: Array, *bars: Array) -> list[Array]:
         (tape,) = _advance(backend, loop, shape, Operands(params, carry, xs, zs), taped)
         shapes = [(size.params,), (size.carry,), (samples * every, size.xs), (samples, size.zs)]
-        return backend.launch(kernel, shapes, params, tape, xs, zs, *bars, jnp.zeros_like(carry[:1]))
+        return backend.launch(
+            kernel, shapes, params, tape, xs, zs, *bars, jnp.zeros_like(carry[:1])
+        )
 
     bars = backend.over_members(
         tile,
@@ -86,7 +97,11 @@ def backward(
 
 
 def _advance(
-    backend: AbstractBackend, loop: Loop, shape: tuple[int, int], packed: Operands, taped: list[int] | None
+    backend: AbstractBackend,
+    loop: Loop,
+    shape: tuple[int, int],
+    packed: Operands,
+    taped: list[int] | None,
 ) -> list[Array]:
     """The final carry and the samples; or else the `taped` rows of the carry at every step."""
     samples, every = shape
@@ -116,7 +131,9 @@ def _advance(
         backend.store(tape, [c[j] for j in taped or ()], samples * every)
 
     if taped is None:
-        return backend.launch(sampling, [(scalars(loop.shapes.carry),), (samples, scalars(loop.sample))], *packed)
+        return backend.launch(
+            sampling, [(scalars(loop.shapes.carry),), (samples, scalars(loop.sample))], *packed
+        )
     return backend.launch(taping, [(samples * every + 1, len(taped))], *packed)
 
 
@@ -135,7 +152,9 @@ def _spread(rows: Rows, positions: list[int], size: int, elsewhere: Any = None) 
     return [placed.get(i, elsewhere) for i in range(size)]
 
 
-def _pack_operands(loop: Loop, shape: tuple[int, int], operands: Operands, members: int) -> list[Array]:
+def _pack_operands(
+    loop: Loop, shape: tuple[int, int], operands: Operands, members: int
+) -> list[Array]:
     leading = [(), (), (shape[0] * shape[1],), (shape[0],)]
     return [_pack(group, lead, members, loop.dtype) for group, lead in zip(operands, leading)]
 
@@ -148,7 +167,9 @@ def _pack(arrays: Sequence[Array], leading: tuple[int, ...], members: int, dtype
     return jnp.moveaxis(jnp.concatenate(flat, -1), 0, -1)
 
 
-def _unpack(packed: Array, like: Sequence[jax.ShapeDtypeStruct], leading: tuple[int, ...]) -> list[Array]:
+def _unpack(
+    packed: Array, like: Sequence[jax.ShapeDtypeStruct], leading: tuple[int, ...]
+) -> list[Array]:
     packed, edges = jnp.moveaxis(packed, -1, 0), np.cumsum([0, *(scalars([a]) for a in like)])
     return [
         packed[..., begin:end].reshape(len(packed), *leading, *a.shape)

@@ -48,7 +48,9 @@ class Stage:
     def select(self, xs: PyTree) -> list[Array]:
         return [x for v, x in zip(self.x_vars, jax.tree.leaves(xs)) if v in self.x_used]
 
-    def __call__(self, params: Sequence[Array], carry: Sequence[Array], x: Sequence[Array]) -> list[Array]:
+    def __call__(
+        self, params: Sequence[Array], carry: Sequence[Array], x: Sequence[Array]
+    ) -> list[Array]:
         known = self.constants | dict(zip(self.x_used, x))
         known |= {v: p != 0 if v.aval.dtype == bool else p for v, p in zip(self.param_vars, params)}
 
@@ -68,19 +70,27 @@ class Loop:
         self.dtype = jnp.result_type(*jax.tree.leaves(carry), 1.0)
         self.params = [p for stage in self.stages for p in stage.take_params(self.dtype)]
         groups = self.params, jax.tree.leaves(carry), *(stage.select(x) for stage in self.stages)
-        self.shapes = Operands(*([jax.ShapeDtypeStruct(a.shape, a.dtype) for a in g] for g in groups))
+        self.shapes = Operands(
+            *([jax.ShapeDtypeStruct(a.shape, a.dtype) for a in g] for g in groups)
+        )
         self.sample = jax.tree.leaves(self.stages[1].result)
         if any(a.dtype != self.dtype for a in jax.tree.leaves((self.shapes, self.sample))):
             raise UnfusableError("a step reads or writes integers, keys or mixed precisions")
         _require_small(self.shapes.params, MAX_SCALARS)
         params, state, xs, zs = self.shapes
         self.step_program = Program(lambda *a: [self.step(*a)], (params, state, xs), MAX_OPERATIONS)
-        self.observe_program = Program(lambda *a: [self.observe(*a)], (params, state, zs), MAX_OPERATIONS)
+        self.observe_program = Program(
+            lambda *a: [self.observe(*a)], (params, state, zs), MAX_OPERATIONS
+        )
 
-    def step(self, params: Sequence[Array], carry: Sequence[Array], x: Sequence[Array]) -> list[Array]:
+    def step(
+        self, params: Sequence[Array], carry: Sequence[Array], x: Sequence[Array]
+    ) -> list[Array]:
         return self.stages[0](params, carry, x)
 
-    def observe(self, params: Sequence[Array], carry: Sequence[Array], z: Sequence[Array]) -> list[Array]:
+    def observe(
+        self, params: Sequence[Array], carry: Sequence[Array], z: Sequence[Array]
+    ) -> list[Array]:
         return self.stages[1](params[len(self.stages[0].param_vars) :], carry, z)
 
     def scan(self, operands: Operands, shape: tuple[int, int]) -> list[Array]:
@@ -116,4 +126,6 @@ def pick(items: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
 
 def _require_small(arrays: Sequence[Any], limit: int) -> None:
     if scalars(arrays) > limit:
-        raise UnfusableError(f"the system has more than {MAX_SCALARS} state variables or parameters")
+        raise UnfusableError(
+            f"the system has more than {MAX_SCALARS} state variables or parameters"
+        )

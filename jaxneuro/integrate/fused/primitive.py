@@ -34,7 +34,9 @@ def choose_backend(loop: Loop, platform: str, members: int, forced: bool) -> Abs
     if forced:
         return Xla(members)
     if platform != "cpu":
-        raise UnfusableError("kernels need a CPU, or float32 on a Hopper or Blackwell GPU with JAX 0.11+")
+        raise UnfusableError(
+            "kernels need a CPU, or float32 on a Hopper or Blackwell GPU with JAX 0.11+"
+        )
     if members < (12 if JAX_VERSION >= (0, 12) else 256):
         raise UnfusableError("there are too few members to fill a CPU's vectors")
     if all(x.size == 1 for x in loop.shapes.carry):
@@ -77,7 +79,9 @@ class Call:
 
         def moved(*wanted: Array) -> list[Array]:
             new = iter(wanted)
-            return forward(self.batch, *(next(new) if w else x for x, w in zip(primals, self.wanted)))
+            return forward(
+                self.batch, *(next(new) if w else x for x, w in zip(primals, self.wanted))
+            )
 
         if self.mode == "tangent":
             return jax.jvp(moved, tuple(pick(primals, self.wanted)), extra)[1]
@@ -87,7 +91,9 @@ class Call:
         depth, members = len(self.batch), math.prod(self.batch)
         operands, cotangents = self.group(
             [
-                jnp.broadcast_to(a, (*self.batch, *a.shape[depth:])).reshape(members, *a.shape[depth:])
+                jnp.broadcast_to(a, (*self.batch, *a.shape[depth:])).reshape(
+                    members, *a.shape[depth:]
+                )
                 for a in arrays
             ]
         )
@@ -126,7 +132,9 @@ def _batch(arrays: Sequence[Array], axes: Sequence[Any], *, call: Call) -> tuple
     # Once there are derivatives, each member needs its own copy of whatever they belong to.
     own = [*call.wanted, *[call.mode != "forward"] * (len(arrays) - len(call.wanted))]
     stacked = [
-        jnp.broadcast_to(a, (size if copy else 1, *a.shape)) if axis is None else jnp.moveaxis(a, axis, 0)
+        jnp.broadcast_to(a, (size if copy else 1, *a.shape))
+        if axis is None
+        else jnp.moveaxis(a, axis, 0)
         for a, axis, copy in zip(arrays, axes, own)
     ]
     results = dataclasses.replace(call, batch=(size, *call.batch))(*stacked)
@@ -145,11 +153,15 @@ def _transpose(cotangents: Sequence[Any], *arrays: Any, call: Call) -> list[Arra
     primals, tangents = arrays[: len(call.wanted)], arrays[len(call.wanted) :]
     backward = dataclasses.replace(call, mode="backward")
     results = backward(*primals, *map(ad.instantiate_zeros, cotangents))
-    return [None] * len(primals) + [r if ad.is_undefined_primal(t) else None for r, t in zip(results, tangents)]
+    return [None] * len(primals) + [
+        r if ad.is_undefined_primal(t) else None for r, t in zip(results, tangents)
+    ]
 
 
 def _lower(platform: str, context: Any, *arrays: Any, call: Call) -> Any:
-    return mlir.lower_fun(functools.partial(call.on_platform, platform), multiple_results=True)(context, *arrays)
+    return mlir.lower_fun(functools.partial(call.on_platform, platform), multiple_results=True)(
+        context, *arrays
+    )
 
 
 rollout_p = Primitive("fused_rollout")

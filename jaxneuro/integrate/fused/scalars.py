@@ -84,7 +84,9 @@ class Program:
     def shared(self, cost: int) -> set[int]:
         """The nodes to keep, so that no more than `cost` operations are ever repeated for one."""
         operations = {i: x for i in sorted(self.live) if isinstance(x := self.nodes[i], Operation)}
-        uses = collections.Counter(itertools.chain(*self.outputs, *({*x.args} for x in operations.values())))
+        uses = collections.Counter(
+            itertools.chain(*self.outputs, *({*x.args} for x in operations.values()))
+        )
         work: dict[int, set[int]] = {}
         for i, operation in operations.items():
             needed = {i}.union(*(work.get(a, ()) for a in operation.args))
@@ -98,7 +100,9 @@ class Program:
         for i in sorted(self.live - values.keys()):
             node = self.nodes[i]
             if isinstance(node, Operation):
-                values[i] = bind(i, node.primitive, *(values[a] for a in node.args), **dict(node.params))
+                values[i] = bind(
+                    i, node.primitive, *(values[a] for a in node.args), **dict(node.params)
+                )
             else:
                 values[i] = jnp.full(width, node)
         return [[values[i] for i in group] for group in self.outputs]
@@ -190,7 +194,15 @@ class _Builder:
             return [self.dot(*args, params["dimension_numbers"]).reshape(shape)]
         if name.startswith("reduce_") and name[7:] in _REDUCTIONS and args[0].size:
             rows = np.moveaxis(args[0], params["axes"], range(-len(params["axes"]), 0))
-            return [_ids((self.fold(_REDUCTIONS[name[7:]], r) for r in rows.reshape(math.prod(shape), -1)), shape)]
+            return [
+                _ids(
+                    (
+                        self.fold(_REDUCTIONS[name[7:]], r)
+                        for r in rows.reshape(math.prod(shape), -1)
+                    ),
+                    shape,
+                )
+            ]
         primitive = lax.add_p if name == "add_any" else eqn.primitive
         if primitive.name not in ELEMENTWISE:
             raise UnfusableError(f"a step uses the operation {name!r}")
@@ -222,7 +234,12 @@ class _Builder:
         indices = [] if name == "pad" else [1] if "scatter" in name else range(first, len(args))
         if any(known[i] is None for i in indices):
             raise UnfusableError("a step indexes by a value that is not a constant")
-        operands = [known[i] if i in indices else a.astype(eqn.invars[i].aval.dtype if "scatter" in name else np.int32) for i, a in enumerate(args)]
+        operands = [
+            known[i]
+            if i in indices
+            else a.astype(eqn.invars[i].aval.dtype if "scatter" in name else np.int32)
+            for i, a in enumerate(args)
+        ]
         if name not in ("scatter-add", "scatter_add"):
             fill = {"fill_value": -1} if name == "gather" else {}
             moved = _evaluate(eqn, operands, **fill)[0].astype(np.int32)
@@ -270,10 +287,18 @@ def _move(
             return [args[0].reshape(shape)]
         case "broadcast_in_dim":
             sizes = dict(zip(params["broadcast_dimensions"], args[0].shape))
-            return [np.broadcast_to(args[0].reshape([sizes.get(i, 1) for i in range(len(shape))]), shape)]
+            return [
+                np.broadcast_to(
+                    args[0].reshape([sizes.get(i, 1) for i in range(len(shape))]), shape
+                )
+            ]
         case "slice":
             strides = params["strides"] or itertools.repeat(1)
-            return [args[0][(*map(slice, params["start_indices"], params["limit_indices"], strides), ...)]]
+            return [
+                args[0][
+                    (*map(slice, params["start_indices"], params["limit_indices"], strides), ...)
+                ]
+            ]
         case "transpose":
             return [args[0].transpose(params["permutation"])]
         case "rev":
@@ -286,6 +311,10 @@ def _move(
             return [np.asarray(x) for x in np.moveaxis(args[0], params["axis"], 0)]
         case "split":
             return np.split(args[0], np.cumsum(params["sizes"])[:-1], params["axis"])
-        case "pad" if all(min(low, high) >= 0 == gap for low, high, gap in params["padding_config"]):
-            return [np.pad(args[0], [c[:2] for c in params["padding_config"]], constant_values=args[1])]
+        case "pad" if all(
+            min(low, high) >= 0 == gap for low, high, gap in params["padding_config"]
+        ):
+            return [
+                np.pad(args[0], [c[:2] for c in params["padding_config"]], constant_values=args[1])
+            ]
     return None

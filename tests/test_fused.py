@@ -1,0 +1,263 @@
+"""The fused engine: its arithmetic on the CPU, and its kernels lowered for CUDA."""
+
+import diffrax
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import grad, vmap
+from systems import Leaky, Network, Noisy, Spiking, assert_close
+
+import jaxneuro as jn
+from jaxneuro.integrate.fused.backends import MISSING_FROM_MOSAIC
+from jaxneuro.integrate.fused.scalars import ELEMENTWISE, Operation, Program
+from jaxneuro.integrate.products import JAX_VERSION
+
+needs_mosaic = pytest.mark.skipif(JAX_VERSION < (0, 11), reason="the GPU kernels need JAX 0.11")
+
+
+@jax.custom_jvp
+def surrogate(x, width):
+    return (x > 0).astype(x.dtype)
+
+
+surrogate.defjvp(lambda p, t: (surrogate(*p), t[0] / (p[1] + p[0] ** 2)))
+
+
+def arithmetic(x):
+    """Every elementwise operation that the engine claims."""
+    a, b = x[0], x[1]
+    flag = ((a > b) & (a >= 0) | (a < -b) | ~(a <= 1)) ^ (a == b) ^ (a != 2)
+    return jnp.stack(
+        [
+            jnp.abs(a)
+            + jnp.arctan2(a, b)
+            + jax.lax.clamp(-0.5, a, 0.5)
+            + jnp.cos(a) / (2 + jnp.sin(b)),
+            jax.lax.erf(a)
+            + jnp.exp(b)
+            + jnp.exp2(a)
+            + jnp.expm1(b)
+            + a**3
+            + jnp.square(b)
+            + jnp.sign(a),
+            jnp.log(2 + a**2)
+            + jax.nn.softplus(b)
+            + jax.nn.sigmoid(a)
+            + jnp.minimum(a, b)
+            + jnp.tan(a / 9),
+            (2 + a**2) ** 0.3
+            + jax.lax.rsqrt(2 + b**2)
+            + jnp.sqrt(3 + a**2)
+            + jnp.where(flag, a, jnp.tanh(b)),
+        ]
+    ) + flag.astype(x.dtype)
+
+
+def indexing(x):
+    """Every way of moving elements about."""
+    square = x.reshape(2, 2)
+    moved = (
+        x[jnp.array([3, 0, 0, 2])]
+        + x.at[1].set(2.0)
+        + x.at[jnp.array([0, 0])].add(x[2:])
+        + jnp.roll(x, 1)
+    )
+    products = (square.T @ square).ravel() + jnp.einsum("ij,ik->ijk", square, square).sum(1).ravel()
+    return (
+        moved
+        + products
+        + jnp.pad(x[::-2], 1)
+        + x.max()
+        + jnp.linalg.norm(x + 3)
+        + jnp.concatenate(jnp.split(x, 2)[::-1])
+    )
+
+
+class Everything(jn.AbstractSystem):
+    gain: jax.Array
+    width: jax.Array
+    mask: jax.Array
+
+    def initial_state(self):
+        return {
+            "x": jnp.array([0.3, -0.2, 0.1, 0.4]),
+            "clock": jnp.zeros(()),
+            "latch": jnp.zeros(()),
+        }
+
+    def vector_field(self, t, state, drive):
+        x = state["x"]
+        push = arithmetic(x) + indexing(x) + surrogate(x, self.width) + drive * jnp.sin(t)
+        return {
+            "x": jnp.where(self.mask, self.gain, 0.2) * jnp.tanh(0.1 * push) - x,
+            "clock": 1.0,
+            "latch": None,
+        }
+
+    def update(self, t, state, drive, dt, key):
+        return state | {"latch": jnp.maximum(state["latch"], state["x"][0])}
+
+    def observe(self, t, state, drive):
+        return state["x"] * self.gain + t, state["latch"] * drive, jnp.ones(())
+
+
+def everything(engine, every):
+    def loss(gain, amplitude):
+        system = Everything(gain, jnp.asarray(0.5), jnp.array([True, False, True, True]))
+        drive = jn.Pulse(0.25, 3.0, amplitude) + jn.Samples(amplitude * jnp.arange(10.0), 1.0)
+        trace = jn.simulate(
+            system,
+            drive,
+            duration=10,
+            dt=0.1,
+            save_every=every,
+            engine=engine,
+            solver=diffrax.Euler(),
+            truncate=4.0,
+        )
+        return sum(jnp.sum(jnp.sin(y)) for y in jax.tree.leaves((trace.ys, trace.state.y)))
+
+    return jax.jit(vmap(jax.value_and_grad(loss, (0, 1))))
+
+
+MEMBERS = jnp.linspace(0.5, 1.5, 20), jnp.linspace(-1, 1, 20)
+
+
+def test_the_sample_covers_every_operation():
+    program = Program(
+        lambda x: [[arithmetic(*x), grad(lambda x: arithmetic(x).sum())(*x)]], [[jnp.ones(4)]], 5000
+    )
+    used = {node.primitive.name for node in program.nodes if isinstance(node, Operation)}
+    assert ELEMENTWISE - used <= {"one_minus_square"}  # which only newer JAX has
+
+
+@pytest.mark.parametrize("every", [1, 5, 100])
+def test_kernels_equal_the_scan(every):
+    assert_close(everything("fused", every)(*MEMBERS), everything("scan", every)(*MEMBERS), 2e-5)
+
+
+@needs_mosaic
+@pytest.mark.parametrize("every", [1, 5])
+def test_kernels_lower_for_cuda(every):
+    text = everything("fused", every).trace(*MEMBERS).lower(lowering_platforms=("cuda",)).as_text()
+    assert text.count("custom_call @mosaic_gpu") >= 3
+
+
+@pytest.mark.parametrize("name", MISSING_FROM_MOSAIC)
+def test_stand_ins_for_what_mosaic_lacks(name):
+    x = np.array([-0.9, -1e-7, 0, 1e-10, 1e-4, 0.5, 1.2, 30], np.float32)
+    args = (np.tile(x, 4), np.repeat(np.float32([2, 3, 0.5, 0]), len(x))) if name == "pow" else (x,)
+    with np.errstate(invalid="ignore"):
+        expected = getattr(np, "power" if name == "pow" else name)(*args)
+    np.testing.assert_allclose(
+        MISSING_FROM_MOSAIC[name](*map(jnp.asarray, args)), expected, rtol=1e-5
+    )
+
+
+def nested(engine):
+    states, weights = (
+        jax.random.normal(jax.random.key(0), (5, 2)),
+        jax.random.normal(jax.random.key(1), (7, 2, 2)),
+    )
+
+    def loss(w, drive):
+        run = vmap(
+            lambda y: jn.simulate(Network(w), drive, duration=2, dt=0.1, state=y, engine=engine).ys
+        )
+        return jnp.sum(run(states) ** 2)
+
+    return {
+        "vmap of vmap of grad": lambda: vmap(vmap(grad(loss), (0, None)), (None, 0))(
+            weights, jnp.array([0.5, 1])
+        ),
+        "a shared parameter": lambda: grad(lambda d: vmap(loss, (0, None))(weights, d).sum())(0.7),
+        "jacfwd": lambda: jax.jacfwd(loss)(weights[0], 0.7),
+        "jacrev": lambda: jax.jacrev(vmap(loss, (None, 0)))(weights[0], jnp.array([0.5, 1, 2])),
+        "hessian": lambda: jax.hessian(loss)(weights[0], 0.7),
+        "grad of grad": lambda: grad(grad(loss, 1), 1)(weights[0], 0.7),
+    }
+
+
+@pytest.mark.parametrize("case", nested("scan"))
+def test_every_nesting_of_transformations_works(case):
+    expected = jax.jit(nested("scan")[case])()
+    for engine in ("fused", "auto"):
+        assert_close(jax.jit(nested(engine)[case])(), expected, 2e-5)
+
+
+def batch_gradient(members):
+    def loss(net):
+        return jn.simulate(net, duration=100, dt=0.1).ys.sum()
+
+    return jax.jit(vmap(grad(loss))).trace(Network(jnp.ones((members, 4, 4))))
+
+
+@needs_mosaic
+def test_a_users_class_takes_the_kernels_without_asking():
+    assert "mosaic_gpu" in batch_gradient(300).lower(lowering_platforms=("cuda",)).as_text()
+    assert "dot_general" not in batch_gradient(300).lower().as_text()
+    assert "dot_general" in batch_gradient(2).lower().as_text()
+
+
+def test_a_tpu_gets_the_scan():
+    text = batch_gradient(300).lower(lowering_platforms=("tpu",)).as_text()
+    assert "dot_general" in text
+    assert "custom_call" not in text
+
+
+class Sorting(Network):
+    def vector_field(self, t, state, drive):
+        return jnp.sort(state)
+
+
+@pytest.mark.parametrize(
+    ("system", "options", "engine", "reason"),
+    [
+        (Network.random(4), {}, "fused", "small"),
+        (Network.random(4), {"members": 2}, "scan", "too few members"),
+        (Network.random(4), {"platform": "tpu"}, "scan", "Hopper"),
+        (Network.random(400), {}, "scan", "more than 256"),
+        (Sorting.random(4), {}, "scan", "'sort'"),
+        (Spiking(1.0), {}, "scan", "integers"),
+        (
+            Leaky(1.0),
+            {"stepsize_controller": diffrax.PIDController(1e-3, 1e-6)},
+            "adaptive",
+            "controller",
+        ),
+    ],
+)
+def test_the_choice_can_be_inspected(system, options, engine, reason):
+    choice = jn.choose_engine(system, dt=0.1, **{"members": 1024} | options)
+    assert choice.engine == engine
+    assert reason in choice.reason
+
+
+def test_forcing_the_engine_on_what_it_cannot_run_says_why():
+    with pytest.raises(ValueError, match="cannot run this: a step uses the operation 'sort'"):
+        jn.simulate(Sorting.random(4), duration=1, dt=0.1, engine="fused")
+
+
+def test_noise_is_the_same_in_both_engines():
+    def run(engine):
+        return jn.simulate(Noisy(0.1), duration=1, dt=0.01, key=jax.random.key(0), engine=engine).ys
+
+    assert_close(run("fused"), run("scan"), 1e-6)
+
+
+def test_a_small_circuit_fuses_with_its_own_solver():
+    circuit = jn.GradedCircuit("ABC", jn.Chemical("A", "B", 5.0), jn.Electrical("B", "C", 10.0))
+
+    def results(engine):
+        def loss(circuit):
+            return (
+                jn.simulate(circuit, {"A": 5.0}, duration=0.2, dt=0.005, engine=engine)
+                .ys[:, 2]
+                .sum()
+            )
+
+        return eqx.filter_value_and_grad(loss)(circuit)
+
+    assert_close(results("fused"), results("scan"), 1e-4)
