@@ -35,7 +35,7 @@ def arithmetic(x):
             + jnp.arctan2(a, b)
             + jax.lax.clamp(-0.5, a, 0.5)
             + jnp.cos(a) / (2 + jnp.sin(b)),
-            jax.lax.erf(a)
+            (2 + a**2) ** -2
             + jnp.exp(b)
             + jnp.exp2(a)
             + jnp.expm1(b)
@@ -135,7 +135,10 @@ def test_the_sample_covers_every_operation():
 
 @pytest.mark.parametrize("every", [1, 5, 100])
 def test_kernels_equal_the_scan(every):
-    assert_close(everything("fused", every)(*MEMBERS), everything("scan", every)(*MEMBERS), 2e-5)
+    fused, scan = (everything(engine, every).lower(*MEMBERS) for engine in ("fused", "scan"))
+    assert "dot_general" in scan.as_text()
+    assert "dot_general" not in fused.as_text()
+    assert_close(fused.compile()(*MEMBERS), scan.compile()(*MEMBERS), 2e-5)
 
 
 @needs_mosaic
@@ -145,12 +148,15 @@ def test_kernels_lower_for_cuda(every):
     assert text.count("custom_call @mosaic_gpu") >= 3
 
 
-@pytest.mark.parametrize("name", MISSING_FROM_MOSAIC)
+@pytest.mark.parametrize("name", ["log1p", "expm1", "tan", "pow", "atan2"])
 def test_stand_ins_for_what_mosaic_lacks(name):
     x = np.array([-0.9, -1e-7, 0, 1e-10, 1e-4, 0.5, 1.2, 30], np.float32)
-    args = (np.tile(x, 4), np.repeat(np.float32([2, 3, 0.5, 0]), len(x))) if name == "pow" else (x,)
+    args = {
+        "pow": np.meshgrid(x, np.float32([2, 3, 0.5, 0])),
+        "atan2": np.meshgrid(x, np.float32([-30, -1, 0, 1e-4, 1])),
+    }.get(name, [x])
     with np.errstate(invalid="ignore"):
-        expected = getattr(np, "power" if name == "pow" else name)(*args)
+        expected = getattr(np, name)(*args)
     np.testing.assert_allclose(
         MISSING_FROM_MOSAIC[name](*map(jnp.asarray, args)), expected, rtol=1e-5
     )
@@ -261,3 +267,16 @@ def test_a_small_circuit_fuses_with_its_own_solver():
         return eqx.filter_value_and_grad(loss)(circuit)
 
     assert_close(results("fused"), results("scan"), 1e-4)
+
+
+@pytest.mark.parametrize("power", [-2, -1, 0, 1, 3])
+def test_the_stand_in_for_whole_powers(power):
+    assert MISSING_FROM_MOSAIC["integer_pow"](jnp.asarray(-2.0), y=power) == (-2.0) ** power
+
+
+@needs_mosaic
+def test_a_kernel_that_mosaic_refuses_falls_back_to_the_scan(monkeypatch):
+    monkeypatch.setitem(MISSING_FROM_MOSAIC, "tanh", lambda x, **_: jnp.arcsinh(x))
+    with pytest.warns(UserWarning, match="Mosaic GPU refused a kernel"):
+        text = batch_gradient(301).lower(lowering_platforms=("cuda",)).as_text()
+    assert "mosaic_gpu" not in text

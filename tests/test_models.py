@@ -76,7 +76,7 @@ def test_contract_float32_gradients_agree_with_float64_and_finite_differences(ca
             for h in (1e-7, -1e-7)
         )
         assert ravel_pytree(double)[0] @ ravel_pytree(direction)[0] == pytest.approx(
-            (up - down) / 2e-7, rel=1e-4
+            float(up - down) / 2e-7, rel=1e-4
         )
     assert relative_error(single, double) < 1e-3
 
@@ -272,7 +272,9 @@ def test_a_rule_predicts_the_response_to_a_slow_input():
         jn.extract_rule(net, order=2),
         jn.simulate(net, lambda t: (t / 10) ** 2, duration=30, dt=0.01),
     )
-    assert trace.ys[-1] == pytest.approx(rule.bias + rule.z @ np.array([9, 0.6, 0.02]), rel=1e-4)
+    assert trace.ys[-1] == pytest.approx(
+        float(rule.bias + rule.z @ np.array([9, 0.6, 0.02])), rel=1e-4
+    )
 
 
 class Bistable(Leaky):

@@ -18,8 +18,8 @@ from .stepper import Carry, Stepper
 def run(stepper: Stepper, samples: int, every: int) -> tuple[Carry, PyTree]:
     steps, inputs = samples * every, stepper.inputs(jnp.int32(0))
     chunk = functools.partial(scan_chunk, stepper.step, stepper.observe)
-    # The smaller the state, the longer the chunks can be: short runs then recompute nothing.
-    length = math.isqrt(steps * min(max(2**16 // max(scalars(stepper.first.y), 1), 2), 256))
+    # A short run of a small system is one chunk, and recomputes nothing.
+    length = max(math.isqrt(steps), min(2**16 // max(scalars(stepper.first.y), 1), 512))
     chunked = functools.partial(rollout, stepper, chunk, samples, every, length)
     # Without a gradient, chunks serve only to bound the memory of the inputs, and cost a copy.
     trace = samples * scalars(jax.eval_shape(lambda: stepper.observe(stepper.first, inputs)))
@@ -90,7 +90,8 @@ def _in_pieces(run: Callable, carry: PyTree, total: int, size: int) -> tuple[PyT
     if total <= size:
         return run(carry, total)
     # A size that divides the total spares the compiler a second copy of the loop.
-    size = next((n for n in range(size, size // 3, -1) if total % n == 0), size)
+    near = sorted(range(math.ceil(size / 1.5), int(size * 1.5) + 1), key=lambda n: abs(n - size))
+    size = next((n for n in near if total % n == 0), size)
     piece = jax.checkpoint(lambda carry, _: run(carry, size), prevent_cse=False)
     carry, ys = jax.lax.scan(piece, carry, None, total // size)
     ys = jax.tree.map(lambda y: y.reshape(len(y) * y.shape[1], *y.shape[2:]), ys)

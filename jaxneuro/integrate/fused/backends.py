@@ -96,12 +96,12 @@ class Xla(AbstractBackend):
         return program(bind, self.width, *groups)
 
 
-def _log1p(x: Array) -> Array:
+def _log1p(x: Array, **_: Any) -> Array:
     u = 1 + x  # The ratio cancels the error made in rounding this.
     return jnp.where(u == 1, x, jnp.log(u) * jnp.where(x > 1e8, 1, x / (u - 1)))
 
 
-def _expm1(x: Array) -> Array:
+def _expm1(x: Array, **_: Any) -> Array:
     half = jnp.tanh(x / 2)
     return jnp.where(jnp.abs(x) < 1, 2 * half / (1 - half), jnp.exp(x) - 1)
 
@@ -113,11 +113,36 @@ def _pow(x: Array, y: Array) -> Array:
     return jnp.where((x >= 0) | (odd == 0), size, jnp.where(odd == 1, -size, jnp.nan))
 
 
+def _integer_pow(x: Array, *, y: int) -> Array:
+    power = x ** abs(y) if abs(y) > 1 else x if y else jnp.ones_like(x)
+    return 1 / power if y < 0 else power
+
+
+def _convert(x: Array, *, new_dtype: Any, **_: Any) -> Array:
+    if x.dtype == bool and new_dtype != bool:
+        return jnp.where(x, jnp.ones_like(x, new_dtype), jnp.zeros_like(x, new_dtype))
+    return x.astype(new_dtype)
+
+
+def _atan2(y: Array, x: Array) -> Array:
+    size = jnp.abs(x) + jnp.abs(y)
+    y, x = jnp.where(size == 0, 0, y / size), jnp.where(size == 0, 1, x / size)
+    angle = jnp.pi / 2 * jnp.where(y < 0, -1, 1) * jnp.where(x < 0, 2 - jnp.abs(y), jnp.abs(y))
+    for _ in range(2):  # Each pass cubes the error, which starts below 0.08.
+        cos, sin = jnp.cos(angle), jnp.sin(angle)
+        angle += (y * cos - x * sin) / (x * cos + y * sin)
+    return angle
+
+
 MISSING_FROM_MOSAIC: dict[str, Callable[..., Array]] = {
+    "atan2": _atan2,
+    "not": lambda x: jnp.where(x, 0.0, 1.0) != 0 if x.dtype == bool else ~x,
+    "integer_pow": _integer_pow,
+    "convert_element_type": _convert,
     "log1p": _log1p,
     "expm1": _expm1,
     "pow": _pow,
-    "tan": lambda x: jnp.sin(x) / jnp.cos(x),
+    "tan": lambda x, **_: jnp.sin(x) / jnp.cos(x),
 }
 
 
@@ -167,7 +192,7 @@ class Mosaic(AbstractBackend):
     def run(self, program: Program, *groups: Rows) -> list[Rows]:
         def bind(_: int, primitive: Any, *args: Array, **params: Any) -> Array:
             if primitive.name in MISSING_FROM_MOSAIC:
-                return MISSING_FROM_MOSAIC[primitive.name](*args)
+                return MISSING_FROM_MOSAIC[primitive.name](*args, **params)
             return primitive.bind(*args, **params)
 
         return program(bind, self.WIDTH, *groups)

@@ -9,6 +9,7 @@ import contextlib
 import dataclasses
 import functools
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -115,8 +116,21 @@ class Call:
         if self.mode != "tangent" and members:
             with contextlib.suppress(UnfusableError):
                 backend = choose_backend(self.loop, platform, members, self.forced)
-                return self.by_kernel(backend, *arrays)
+                kernel = jax.jit(functools.partial(self.by_kernel, backend))
+                if isinstance(backend, Mosaic) and not self.forced:
+                    _try_lowering(kernel, arrays)
+                return kernel(*arrays)
         return self.by_scan(*arrays)
+
+
+def _try_lowering(kernel: Any, arrays: Sequence[Array]) -> None:
+    """Mosaic GPU changes with every release of JAX. What it turns down must still run."""
+    traced = kernel.trace(*(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in arrays))
+    try:
+        traced.lower(lowering_platforms=("cuda",))
+    except Exception as error:
+        warnings.warn(f"Mosaic GPU refused a kernel, so the scan runs: {error}", stacklevel=1)
+        raise UnfusableError from error
 
 
 def _shapes(*avals: Any, call: Call) -> list[Any]:

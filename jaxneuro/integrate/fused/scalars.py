@@ -19,7 +19,7 @@ from jax.extend import core
 from jaxtyping import Array
 
 ELEMENTWISE = frozenset(
-    "abs add and atan2 clamp convert_element_type cos div eq erf exp exp2 expm1 ge gt integer_pow "
+    "abs add and atan2 clamp convert_element_type cos div eq exp exp2 expm1 ge gt integer_pow "
     "le log log1p logistic lt max min mul ne neg not one_minus_square or pow rsqrt select_n sign "
     "sin sqrt square sub tan tanh xor".split()
 )

@@ -1,0 +1,190 @@
+"""`save` and `load`."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from systems import Leaky, assert_close
+
+import jaxneuro as jn
+from jaxneuro.core import saving
+from jaxneuro.core.files import read_arrays, write_arrays
+from jaxneuro.models.responses import ResponseModel
+
+STORED = Path(__file__).parent / "stored"
+
+
+def shipped():
+    """One of every class in the format."""
+    key = jax.random.key(0)
+    circuit = jn.GradedCircuit(
+        ["115", "NA", "=ü"],
+        jn.Chemical("115", ["NA", "=ü"], ([1.0, 2.0], 0.5), tau=(0.01, 1.5), sign=1, tie="pair"),
+        jn.Electrical("NA", "=ü", 0.2, fixed=True),
+        tau=jn.Positive([0.01, 0.02, 0.03]),
+    )
+    linear = jn.GradedCircuit("AB", jn.Chemical("A", "B", 0.5), transfer=jn.Sigmoid(1.0))
+    worm, net = (
+        jn.Worm(jn.LinearNetwork.random(3, key=key)),
+        jn.RateNetwork.random(4, density=0.5, key=key),
+    )
+    drive = jn.Pulse(0.01, 0.03, 5.0), jn.Samples(np.arange(5.0), 0.01)
+    return {
+        "circuit": circuit,
+        "worm": worm,
+        "learned": jn.force(net, np.ones((4, 1)), dt=1e-3, key=key),
+        "responses": ResponseModel(
+            linear, jnp.ones(2), jnp.ones(2), jnp.asarray(9.0), jnp.zeros(()), jnp.eye(2)
+        ),
+        "drive": drive,
+        "traces": [jn.simulate(system, duration=0.02, dt=0.01) for system in (circuit, worm)],
+        "fitted": jn.fit(jn.constrain(1.0, sign=1), jnp.square, steps=2),
+        "rule": jn.extract_rule(worm.controller),
+        "parts": (
+            jn.DelayLine(0.0, delay=0.02, dt=0.01),
+            jn.unwrap(circuit.chemical),
+            jn.Sparse(jnp.array([0]), jnp.array([1]), jnp.ones(1), (2, 2)),
+        ),
+    }
+
+
+def behaviour(models):
+    """What the models do, with their constraints in force."""
+    pulse, samples = models["drive"]
+    pushed = jn.fit(
+        models["circuit"],
+        lambda c: c.weights().sum() + c.electrical.matrix()[1, 2],
+        steps=3,
+        learning_rate=0.3,
+    ).model
+    return [
+        np.asarray(x).tolist()
+        for x in (
+            jn.simulate(models["circuit"], {"115": pulse + samples}, duration=0.05, dt=0.01).ys,
+            jn.simulate(models["worm"], duration=2, dt=1).ys,
+            jn.force(
+                models["learned"].model, np.ones((4, 1)), dt=1e-3, state=models["learned"].state
+            ).ys,
+            models["responses"].predict(),
+            pushed.weights(),
+            jn.unwrap(pushed).electrical.matrix(),
+        )
+    ]
+
+
+def test_every_shipped_model_round_trips_into_a_fresh_process(tmp_path):
+    models = shipped()
+    jn.save(tmp_path / "all", models)
+    assert eqx.tree_equal(jn.load(tmp_path / "all"), models, typematch=False)
+    header = json.dumps(read_arrays(tmp_path / "all")[1])
+    assert all(f'"class": "{name}"' in header for name in saving._CLASSES)
+    code = f"from test_saving import *; print(json.dumps(behaviour(jn.load({str(tmp_path / 'all')!r}))))"
+    fresh = subprocess.run(
+        [sys.executable, "-c", code], cwd=STORED.parent, capture_output=True, check=True
+    )
+    assert json.loads(fresh.stdout) == behaviour(models)
+
+
+@pytest.mark.parametrize("version", range(1, saving.VERSION + 1))
+def test_a_file_of_every_version_still_opens(version):
+    expected = json.loads((STORED / f"version-{version}.json").read_text())
+    actual = behaviour(jn.load(STORED / f"version-{version}.safetensors"))
+    assert_close(list(map(np.array, actual)), list(map(np.array, expected)), 1e-4)
+
+
+LEAVES = st.sampled_from(
+    [
+        np.arange(6.0).reshape(2, 3).T,
+        np.arange(8)[::2],
+        jnp.float32(2),
+        np.float64(0.1),
+        jnp.zeros((0, 2)),
+        jnp.array([True]),
+        jax.random.key(3),
+        jax.random.key(3, impl="rbg"),
+        None,
+        "text",
+        3,
+        0.5,
+        np.inf,
+    ]
+)
+
+
+@given(
+    st.recursive(
+        LEAVES,
+        lambda x: st.lists(x) | st.tuples(x, x) | st.dictionaries(st.text("a.0'é", max_size=3), x),
+        max_leaves=8,
+    )
+)
+def test_any_tree_round_trips(tmp_path_factory, tree):
+    path = tmp_path_factory.getbasetemp() / "tree"
+    jn.save(path, tree)
+    assert eqx.tree_equal(jn.load(path), tree)
+
+
+class Pair(eqx.Module):
+    first: jax.Array
+    second: jax.Array
+
+
+class Swapped(eqx.Module):
+    second: jax.Array
+    first: jax.Array
+
+
+def test_arrays_are_matched_by_name(tmp_path):
+    jn.save(tmp_path / "pair", Pair(jnp.ones(2), jnp.zeros(2)))
+    assert set(read_arrays(tmp_path / "pair")[0]) == {"model.first", "model.second"}
+    assert jn.load(tmp_path / "pair", like=Swapped(jnp.zeros(2), jnp.zeros(2))).first.all()
+
+
+def test_a_users_classes_and_functions_come_from_like(tmp_path):
+    def make(seed):
+        return (
+            Leaky(jn.Positive(1.0 + seed)),
+            eqx.nn.MLP(2, 1, 3, 1, key=jax.random.key(seed)),
+            jn.GradedCircuit("AB", transfer=jnp.sin),
+        )
+
+    jn.save(tmp_path / "own", make(0))
+    assert eqx.tree_equal(jn.load(tmp_path / "own", like=make(1)), make(0))
+    with pytest.raises(
+        ValueError, match=r"model\.0 is a Leaky, which is not jaxneuro's\. Pass like="
+    ):
+        jn.load(tmp_path / "own")
+    with pytest.raises(
+        ValueError, match=r"model\.0\.tau\.log has shape \(\), but in `like` \(2,\)"
+    ):
+        jn.load(tmp_path / "own", like=(Leaky(jn.Positive([1, 1])), *make(0)[1:]))
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        ({"version": saving.VERSION + 1}, f"format version {saving.VERSION + 1}.*Upgrade jaxneuro"),
+        ({"version": 1, "model": {"class": "subprocess.Popen", "fields": {}}}, "does not know"),
+        ({"version": 1, "model": {"class": "Positive", "fields": {"unwrap": 1}}}, "has the fields"),
+        ({"version": 1, "model": {"array": "absent"}}, "not a whole saved model"),
+        ([], "not a whole saved model"),
+    ],
+)
+def test_strange_files_are_refused(header, message, tmp_path):
+    write_arrays(tmp_path / "strange", {}, header)
+    with pytest.raises(ValueError, match=message):
+        jn.load(tmp_path / "strange")
+
+
+def test_a_cut_off_file_is_refused(tmp_path):
+    (tmp_path / "cut").write_bytes((STORED / "version-1.safetensors").read_bytes()[:-1])
+    with pytest.raises(ValueError, match="cut is cut off"):
+        jn.load(tmp_path / "cut")
