@@ -37,6 +37,7 @@ from .training.rules import RLS, AbstractRule, Delta, RLSMemory
 from .training.sweep import sweep
 
 __all__ = [
+    "RLS",
     "AbstractRule",
     "AbstractStimulus",
     "AbstractSystem",
@@ -60,7 +61,6 @@ __all__ = [
     "Masked",
     "Positive",
     "Pulse",
-    "RLS",
     "RateNetwork",
     "Rectifying",
     "ResponseModel",

@@ -1,4 +1,4 @@
-"""Sweeps over several devices and hosts, in real processes. 27 members divide among none of them."""
+"""Sweeps over several devices and hosts, in real processes. 27 members divide among none."""
 
 import os
 import socket

@@ -224,3 +224,31 @@ def test_long_work_shows_a_bar(capfd):
     while "fit:" not in capfd.readouterr().err:
         assert steps < 10**6
         jn.fit(jnp.ones(8), slow, steps=(steps := steps * 4))
+
+
+def test_functions_are_known_by_what_they_compute(compilations):
+    """A notebook changes a variable that a function reads, or makes an equal function anew."""
+    goal = {}
+
+    def loss(x):
+        return jnp.sum((x - goal["number"] - goal["array"]) ** 2)
+
+    def drive(t):
+        return goal["number"] + goal["array"][0] + 0 * t
+
+    def member(key):
+        return jn.fit(0.0, loss, steps=1).losses[0] ** 0.5 / 3
+
+    def results(loss, drive, member):
+        return [
+            jn.fit(0.0, loss, steps=1, optimiser=optax.sgd(0.1)).losses[0] ** 0.5 / 3,
+            jn.simulate(Leaky(0.1), drive, duration=2, dt=0.1).ys[-1],
+            jn.sweep(member, 1).result.item(),
+        ]
+
+    for number, array in ((1.0, 1.0), (2.0, 1.0), (2.0, 5.0)):
+        goal.update(number=number, array=np.full(9, array, np.float32))
+        assert_close(results(loss, drive, member), [number + array] * 3, 1e-5)
+    compilations.clear()
+    results(lambda x: loss(x), lambda t: drive(t), lambda key: member(key))
+    assert not compilations

@@ -38,7 +38,8 @@ def test_every_import_is_public_and_declared():
 
 def test_importing_is_light_and_changes_no_setting():
     code = (
-        "import sys, jax, equinox, diffrax, optax; before = dict(jax.config.values); import jaxneuro;"
+        "import sys, jax, equinox, diffrax, optax; before = dict(jax.config.values);"
+        "import jaxneuro;"
         "assert all(jax.config.values[name] == value for name, value in before.items());"
         "assert not {'pandas', 'matplotlib', 'xarray'} & sys.modules.keys();"
         "jax.config.update('jax_num_cpu_devices', 2)"  # which fails once a back end has started

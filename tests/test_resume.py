@@ -100,10 +100,10 @@ def quadratic(x, goal):
         ({"steps": 6}, "steps was 5 and is now 6"),
         ({"learning_rate": 0.2}, "learning_rate was 0.1 and is now 0.2"),
         ({"goal": 3.0}, "data differs"),
-        ({"start": 2.0}, "model differs"),
+        ({"start": 2.0}, "model was 1.0 and is now 2.0"),
         (
             {"loss": lambda x, goal: 2 * quadratic(x, goal)},
-            "the code, or the data that it uses differs",
+            "the code or the data that it uses differs",
         ),
     ],
 )

@@ -86,9 +86,12 @@ def test_every_shipped_model_round_trips_into_a_fresh_process(tmp_path):
     assert eqx.tree_equal(jn.load(tmp_path / "all"), models, typematch=False)
     header = json.dumps(read_arrays(tmp_path / "all")[1])
     assert all(f'"class": "{name}"' in header for name in saving._CLASSES)
-    code = f"from test_saving import *; print(json.dumps(behaviour(jn.load({str(tmp_path / 'all')!r}))))"
+    code = "from test_saving import *; print(json.dumps(behaviour(jn.load(sys.argv[1]))))"
     fresh = subprocess.run(
-        [sys.executable, "-c", code], cwd=STORED.parent, capture_output=True, check=True
+        [sys.executable, "-c", code, tmp_path / "all"],
+        cwd=STORED.parent,
+        capture_output=True,
+        check=True,
     )
     assert json.loads(fresh.stdout) == behaviour(models)
 

@@ -84,7 +84,7 @@ def test_responses_skip_blanks_and_name_unknown_cells(tmp_path):
     responses = read_responses(path)
     assert (responses.response.tolist(), responses.trials.tolist()) == ([0.5, -0.01], [1, 1])
     with pytest.raises(
-        ValueError, match="line 4, column recorded: Unknown cell 'AVBL'. Did you mean 'AVAL'"
+        ValueError, match=r"line 4, column recorded: Unknown cell 'AVBL'. Did you mean 'AVAL'"
     ):
         read_responses(path, ["AVAL", "AVAR"])
 

@@ -61,8 +61,8 @@ def to_host(array: Any) -> np.ndarray:
 def from_host(array: np.ndarray, dtype: Any) -> Any:
     """Undo `to_host`, for an array that had this type."""
     if jnp.issubdtype(dtype, jax.dtypes.prng_key):
-        return jax.random.wrap_key_data(array, dtype=dtype)
-    return array
+        return jax.random.wrap_key_data(jnp.asarray(array), dtype=dtype)
+    return jnp.asarray(array)
 
 
 def write_arrays(path: str | os.PathLike, arrays: Mapping[str, Any], header: Any) -> None:

@@ -113,7 +113,8 @@ def _build(saved: Any, name: str, arrays: dict[str, np.ndarray], like: Any) -> A
         }
     if "foreign" in saved and like is _ABSENT:
         raise ValueError(
-            f"{name} is a {saved['foreign']}, which is not jaxneuro's. Pass like=, a model of the same form."
+            f"{name} is a {saved['foreign']}, which is not jaxneuro's. "
+            "Pass like=, a model of the same form."
         )
     if "leaves" in saved:
         return _refilled(like, saved["leaves"], name, arrays)
@@ -122,7 +123,8 @@ def _build(saved: Any, name: str, arrays: dict[str, np.ndarray], like: Any) -> A
         raise ValueError(f"{name} is a {saved['class']}, which this jaxneuro does not know.")
     if set(_field_names(cls) or ()) != set(saved["fields"]):
         raise ValueError(
-            f"{name} has the fields {list(saved['fields'])}, but {cls.__name__} has {_field_names(cls)}."
+            f"{name} has the fields {list(saved['fields'])}, "
+            f"but {cls.__name__} has {_field_names(cls)}."
         )
     fields = {field: child(x, field, getattr) for field, x in saved["fields"].items()}
     if issubclass(cls, tuple):
@@ -136,7 +138,7 @@ def _build(saved: Any, name: str, arrays: dict[str, np.ndarray], like: Any) -> A
 def _array(saved: dict[str, Any], name: str, arrays: dict[str, np.ndarray], like: Any) -> Any:
     array = arrays[saved["array"]]
     if "key" in saved:
-        return jax.random.wrap_key_data(array, impl=saved["key"])
+        return jax.random.wrap_key_data(jnp.asarray(array), impl=saved["key"])
     if like is not _ABSENT and getattr(like, "shape", ()) != array.shape:
         raise ValueError(
             f"{name} has shape {array.shape}, but in `like` {getattr(like, 'shape', ())}."

@@ -18,6 +18,7 @@ from .checks import is_concrete, require, require_finite, require_positive
 from .clock import Instant, as_time
 from .constraints import Parameter, unwrap
 from .system import Time
+from .tracing import Traced
 
 
 class AbstractStimulus(eqx.Module):
@@ -80,10 +81,14 @@ class Constant(AbstractStimulus):
 class Smooth(AbstractStimulus):
     """A function of time, evaluated at every stage of the solver. It should not jump."""
 
-    function: Callable[[Any], PyTree]
+    function: Traced
+
+    def __init__(self, function: Callable[[Any], PyTree]) -> None:
+        with jax.default_matmul_precision("highest"):
+            self.function = Traced(function, np.zeros(()))
 
     def __call__(self, t: Real[ArrayLike, ""]) -> PyTree:
-        return self.function(t)
+        return self.function(jnp.asarray(t, float))
 
     def value(self, held: None, t: Time) -> PyTree:
         return self(t)

@@ -6,6 +6,7 @@ chemotaxis built in, and Adam steps in those three coordinates.
 """
 
 import dataclasses
+import math
 from typing import Any
 
 import equinox as eqx
@@ -96,7 +97,7 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
     )
 
     def test(worm: Worm) -> tuple[Array, Array]:
-        every = np.gcd(
+        every = math.gcd(
             count_steps("test_duration", s.test_duration, s.dt), max(round(SAMPLE_EVERY / s.dt), 1)
         )
         trace = jax.vmap(
@@ -124,7 +125,8 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     opposed = (results["z1"] * (results["bias"] + 0.61 * results["z0"]) < 0).mean()
     return [
         Claim(
-            f"At least 90% of seeds reach a mean concentration of 0.85 mM, over {s.test_duration:g} s from 3 cm (their share)",
+            f"At least 90% of seeds reach a mean concentration of 0.85 mM, "
+            f"over {s.test_duration:g} s from 3 cm (their share)",
             solved,
             solved >= 0.9,
         ),

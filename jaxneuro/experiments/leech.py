@@ -164,7 +164,8 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
         ),
         Claim(
             "Fitted to the synthetic targets, some interneurons push a quadrant's excitor and "
-            "inhibitor the same way (their share, counting weights over a quarter of the cell's largest)",
+            "inhibitor the same way "
+            "(their share, counting weights over a quarter of the cell's largest)",
             conflicting,
             conflicting > 0,
         ),

@@ -9,10 +9,11 @@ from matplotlib.figure import Figure
 
 from .. import plot
 from ..core.checks import require_count
+from ..core.tracing import digest
 from ..io.formats import read_pairs, read_responses, read_wiring
 from ..io.runs import Claim, Outcome, Run, complete_run
 from ..io.tables import write_table
-from ..training.checkpoints import Checkpoint, digest
+from ..training.checkpoints import Checkpoint
 from ..training.responses import response_fitter
 from ..training.sweep import sweep
 
@@ -65,7 +66,7 @@ def fit_responses(
 
 
 def predict(folder: str | os.PathLike, pairs: str | os.PathLike, *, out: str | os.PathLike) -> None:
-    """Write each pair with the ensemble's mean `prediction` and its standard deviation, `spread`."""
+    """Write each pair with the ensemble's mean, `prediction`, and its SD, `spread`."""
     run = Run(Path(folder))
     if run.summary.get("name") != "fit":
         raise ValueError(
@@ -98,7 +99,8 @@ def _claims(results: xr.Dataset) -> list[Claim]:
     }
     return [
         Claim(
-            f"{subject} predicts held-out responses better than the anatomy's {anatomy:.3f} (validation correlation)",
+            f"{subject} predicts held-out responses "
+            f"better than the anatomy's {anatomy:.3f} (validation correlation)",
             score := results[name].mean(),
             score > max(anatomy, 0),
         )

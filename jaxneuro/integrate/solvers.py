@@ -104,7 +104,7 @@ def increment(
     dt: float,
     owed: PyTree,
 ) -> PyTree:
-    """`owed` plus the change in y over one step, not yet rounded into y. NaN if the solver fails."""
+    """`owed` plus one step's change, not yet rounded into y. NaN if the solver fails."""
     tableau = _tableau(solver)
     if tableau is not None:
         # Unrolled, because the loop over stages in `solver.step` is slower and cannot be fused.

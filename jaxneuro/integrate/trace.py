@@ -69,7 +69,7 @@ def starting_state(state: Any, start: Any, dt: float, key: PRNGKeyArray | None) 
         )
     if np.ndim(state.steps):
         raise ValueError(
-            f"state holds a batch of shape {np.shape(state.steps)}; vmap over it, or take one member."
+            f"state holds a batch of shape {np.shape(state.steps)}; vmap over it, or take one."
         )
     if start is None and dt != state.dt:
         start = state.time

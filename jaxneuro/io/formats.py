@@ -44,14 +44,14 @@ def read_wiring(path: str | os.PathLike) -> Wiring:
         "post",
         "has a gap junction that an earlier row, in the other direction, describes differently",
     )
-    mixed = rows.groupby("tie")["gap"].transform("nunique") > 1
+    mixed = np.isin(tie, list({*tie[gap]} & {*tie[~gap]}))
     table.check(mixed & (tie != ""), "tie", "joins chemical synapses to gap junctions")
     rows = rows[~mirrored & ~(gap & (pre == post))]  # no current flows from a cell to itself
     return Wiring(tuple(sorted({*pre, *post})), *(np.array(rows[column]) for column in rows))
 
 
 def read_responses(path: str | os.PathLike, cells: Sequence[str] | None = None) -> Responses:
-    """Read `stimulated, recorded, response`, and optionally `trials`. A blank response is skipped."""
+    """Read `stimulated, recorded, response` and maybe `trials`. A blank response is skipped."""
     table = read_table(path, ["stimulated", "recorded", "response"], ["trials"])
     response, trials = table.numbers("response", np.nan), table.numbers("trials", 1.0)
     known = ~np.isnan(response)

@@ -90,7 +90,7 @@ def _default_folders(name: str, identity: dict[str, Any]) -> Iterator[Path]:
     for number in itertools.count(1):
         folder = Path("runs", name if number == 1 else f"{name}-{number}")
         unfinished = (folder / "run.json").exists() and not (folder / "summary.json").exists()
-        if not folder.exists() or unfinished and read_json(folder / "run.json") == identity:
+        if not folder.exists() or (unfinished and read_json(folder / "run.json") == identity):
             yield folder
 
 

@@ -1,4 +1,4 @@
-"""Tables as people save them, read as text, with errors that name the file, the row and the cause."""
+"""Tables as people save them, with errors that name the file, the line and the cause."""
 
 import csv
 import dataclasses
@@ -97,7 +97,8 @@ def read_table(
         reader = csv.reader(
             itertools.islice(lines, title + 1, None), delimiter=delimiter, skipinitialspace=True
         )
-        rows = {title + 1 + reader.line_num: row for row in reader if "".join(row).strip()}
+        numbered = ((title + 1 + reader.line_num, row) for row in reader)
+        rows = {line: row for line, row in numbered if "".join(row).strip()}
     except csv.Error as error:
         raise ValueError(f"{path} is not a table: {error}.") from None
     if not rows:

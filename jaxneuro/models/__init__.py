@@ -1,1 +1,1 @@
-"""Circuits, networks and bodies. Each takes seconds, and gives millivolts unless it says otherwise."""
+"""Circuits, networks and bodies. Each takes seconds, and gives mV unless it says otherwise."""

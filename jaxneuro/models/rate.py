@@ -15,7 +15,8 @@ from ..core.system import AbstractSystem, Time
 class RateNetwork(AbstractSystem):
     """The generator network of Sussillo & Abbott (2009), with output feedback (their Fig. 1A).
 
-        tau dx/dt = -x + r @ recurrent + z @ feedback + drive @ inputs,   r = tanh x,   z = r @ readout
+        tau dx/dt = -x + r @ recurrent + z @ feedback + drive @ inputs
+        r = tanh x,   z = r @ readout
 
     Activity has no units. The output is z. Without `inputs`, the drive goes straight to the units.
     """

@@ -61,7 +61,11 @@ def tracks(axes: Axes, positions: Any, field: Callable, radius: float = 4.25) ->
     side = np.linspace(-radius, radius, 101)
     concentration = jax.vmap(jax.vmap(field))(np.stack(np.meshgrid(side, side), -1))
     image = axes.imshow(
-        concentration, extent=(-radius, radius) * 2, origin="lower", cmap="Greens", alpha=0.6
+        concentration,
+        extent=(-radius, radius, -radius, radius),
+        origin="lower",
+        cmap="Greens",
+        alpha=0.6,
     )
     for track in np.asarray(positions):
         axes.plot(*track.T, color="black", linewidth=0.5)

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-import hashlib
+import functools
 import os
 import shutil
 import signal
@@ -12,14 +12,14 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import equinox as eqx
 import filelock
 import jax
+import jax.core
 import numpy as np
-from jaxtyping import PyTree
 
 from ..core.checks import require_positive
-from ..core.files import PARTIAL, read_arrays, read_json, to_host, write_arrays, write_json
+from ..core.files import PARTIAL, read_arrays, read_json, write_arrays, write_json
+from ..core.tracing import Program, digest
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,21 +39,16 @@ class Checkpoint:
 Folder: TypeAlias = Checkpoint | str | os.PathLike | None
 
 
-def digest(tree: PyTree) -> str:
-    """A short fingerprint of the numbers and text in a pytree."""
-    summary = hashlib.sha256()
-    for leaf in jax.tree.leaves(tree):
-        if eqx.is_array_like(leaf):
-            array = to_host(leaf if eqx.is_array(leaf) else np.asarray(leaf))
-            summary.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
-        elif isinstance(leaf, str | bytes):
-            summary.update(leaf.encode() if isinstance(leaf, str) else leaf)
-    return "#" + summary.hexdigest()[:16]
-
-
-def program_digest(function: Callable, *args: Any) -> str:
-    """A fingerprint of what a function computes, with the data that it closes over."""
-    return digest(jax.jit(function).trace(*args).lower(lowering_platforms=("cpu",)).as_text())
+@functools.lru_cache(maxsize=16)
+def program_digest(program: Program) -> str:
+    """A fingerprint of what a program computes, the same in every process."""
+    jaxpr = program.jaxpr
+    consts, args = (
+        [jax.ShapeDtypeStruct(v.aval.shape, v.aval.dtype) for v in variables]
+        for variables in (jaxpr.constvars, jaxpr.invars)
+    )
+    traced = jax.jit(functools.partial(jax.core.eval_jaxpr, jaxpr)).trace(consts, *args)
+    return digest((traced.lower(lowering_platforms=("cpu",)).as_text(), program.data))
 
 
 @contextlib.contextmanager
@@ -105,7 +100,7 @@ def _compare(folder: Path, old: dict[str, Any], new: dict[str, Any]) -> None:
         )
 
 
-PROGRAM = "the code, or the data that it uses"
+PROGRAM = "the code or the data that it uses"
 
 
 class Keeper:

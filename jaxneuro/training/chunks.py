@@ -1,6 +1,7 @@
 """Run a sweep's members a chunk at a time, and pick up where a checkpoint left off."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,6 +14,7 @@ from .stages import Position, Stages
 
 def run_members(
     stages: Stages,
+    consts: list[Any],
     inputs: list[np.ndarray],
     chunk: int | None,
     memory: int,
@@ -50,9 +52,11 @@ def run_members(
         # Spare places repeat members, so that every chunk has one shape and compiles once.
         filled, start = np.resize(rows[number], padded(size)), None
         for arrays, header in keeper.read(f"{name}-running-{number}"):
-            start = Position(*header, [x[np.resize(np.arange(size), len(filled))] for x in arrays])
+            start = Position(
+                header[0], header[1], [x[np.resize(np.arange(size), len(filled))] for x in arrays]
+            )
         for part, position in stages.run(
-            [x[filled] for x in inputs], len(filled), start, keeper.every / 2
+            [*consts, *(x[filled] for x in inputs)], len(filled), start, keeper.every / 2
         ):
             report((count + part) / len(mine))
             if position.loop < len(stages.loops):

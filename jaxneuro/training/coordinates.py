@@ -35,11 +35,11 @@ def in_coordinates(
     """
 
     def update(
-        gradient: PyTree, state: optax.OptState, params: PyTree = None
+        updates: PyTree, state: optax.OptState, params: PyTree = None
     ) -> tuple[PyTree, optax.OptState]:
         x, unravel = ravel_pytree(params)
         here = coordinates(params)
-        pulled = ravel_pytree(gradient)[0] @ _inverse_jacobian(coordinates, unravel, x)
+        pulled = ravel_pytree(updates)[0] @ _inverse_jacobian(coordinates, unravel, x)
         change, state = inner.update(pulled, state, here)
         goal = here + jnp.asarray(change)
         return optax.tree.sub(move_to(params, coordinates, goal, 3), params), state

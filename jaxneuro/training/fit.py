@@ -52,7 +52,7 @@ def fit(
     """Lower `loss(model, *args)` over every float in the model that is not frozen.
 
     Constraints hold exactly after every step. It works under `vmap`, where each member is on its
-    own. With the same `loss` and `optimiser` objects, new values of the rest compile nothing.
+    own. New values of the model, the `args` and `learning_rate` compile nothing.
 
     Args:
         model: any pytree. The loss gets it unwrapped.
@@ -142,7 +142,8 @@ class _Job(eqx.Module):
     key: PRNGKeyArray | None
 
     def transformation(self) -> optax.GradientTransformation:
-        return self.optimiser(self.learning_rate) if callable(self.optimiser) else self.optimiser
+        optimiser: Any = self.optimiser
+        return optimiser(self.learning_rate) if isinstance(optimiser, Callable) else optimiser
 
     def gradient(self, params: PyTree, step: Array) -> tuple[Array, PyTree, Array]:
         """The loss, its gradient, and the number of trials that diverged."""
@@ -181,21 +182,12 @@ class _Progress(NamedTuple):
     dropped: Int[Array, ""]
 
 
-@eqx.filter_jit
 def _begin(job: _Job, params: PyTree, steps: int) -> _Progress:
-    losses, no = jnp.full(steps, jnp.nan, float), jnp.array(False)
-    begun = _Progress(
-        params,
-        params,
-        job.transformation().init(params),
-        losses,
-        jnp.zeros(()),
-        ~no,
-        no,
-        jnp.int32(0),
-    )
-    # A weakly typed array would change its type in the first step, and compile again.
-    return jax.tree.map(lambda x: jnp.array(x, x.dtype) if getattr(x, "weak_type", 0) else x, begun)
+    losses, no = jnp.full(steps, jnp.nan), jnp.array(False)
+    optimiser = job.transformation().init(params)
+    begun = _Progress(params, params, optimiser, losses, jnp.zeros(()), ~no, no, jnp.int32(0))
+    # Naming the type makes it a firm one. A weak type would change in the first step.
+    return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), begun)
 
 
 def _step(i: Array, job: _Job, old: _Progress) -> _Progress:

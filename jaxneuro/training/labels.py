@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 from jaxtyping import PyTree
@@ -75,7 +74,7 @@ def _is_rows(x: Any) -> bool:
 
 
 def _is_numeric(part: Any) -> bool:
-    return _is_rows(part) and not is_key(part) or isinstance(part, bool | int | float)
+    return (_is_rows(part) and not is_key(part)) or isinstance(part, bool | int | float)
 
 
 def _named(result: PyTree, prefix: str) -> dict[str, Any]:
@@ -93,7 +92,7 @@ def _named(result: PyTree, prefix: str) -> dict[str, Any]:
     named = {}
     for name, part in parts.items():
         name = f"{prefix}_{name}" if prefix else str(name)
-        whole = isinstance(result, eqx.Module) and name.endswith("model") or name == "model"
+        whole = (isinstance(result, eqx.Module) and name.endswith("model")) or name == "model"
         named |= {name: part} if whole and not _is_rows(part) else _named(part, name)
     return named
 
@@ -109,8 +108,8 @@ def _ok(result: PyTree, members: int) -> np.ndarray:
     for part in jax.tree.leaves(result, lambda x: isinstance(x, FitResult)):
         if isinstance(part, FitResult):
             warn_of_trouble(
-                *(x.values for x in (part.losses, part.ok, part.exploded, part.dropped))
-            )  # pyright: ignore[reportAttributeAccessIssue]
+                *(vars(part)[x].values for x in ("losses", "ok", "exploded", "dropped"))
+            )
     return ok
 
 
@@ -158,7 +157,7 @@ class _Objects(xr.backends.BackendArray):  # pyright: ignore[reportAttributeAcce
             part, row = self.rows.get(int(places[index]), (None, 0))
 
             def leaf(x: Any, row: int = row) -> Any:
-                return jnp.asarray(from_host(x.values[row], x.dtype)) if _is_rows(x) else x
+                return from_host(x.values[row], x.dtype) if _is_rows(x) else x
 
             members[index] = jax.tree.map(leaf, part, is_leaf=_is_rows)
         return members

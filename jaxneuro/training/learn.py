@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from ..core.checks import require_count, require_finite, require_positive
 from ..core.constraints import floats_as_arrays
@@ -59,7 +59,7 @@ def learn(
     """
     require_positive("dt", dt)
     require_count("every", every)
-    readout = getattr(system, "readout", None)
+    readout: Any = getattr(system, "readout", None)
     if not eqx.is_inexact_array(readout) or not hasattr(system, "features"):
         raise ValueError(
             f"learn needs a system with features(state) and a plain array `readout`, "
@@ -119,7 +119,7 @@ class Learning(NamedTuple):
 
     memory: PyTree
     fed_back: Float[Array, "features outputs"]
-    steps: Int[Array, ""]
+    steps: Int[ArrayLike, ""]
     """The state's count of steps when learning stopped."""
     phase: Int[Array, ""]
     """The steps taken by then since the last update."""

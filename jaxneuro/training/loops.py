@@ -15,7 +15,8 @@ from tqdm.auto import tqdm
 
 from ..core.checks import is_concrete
 from ..core.files import from_host
-from .checkpoints import PROGRAM, Folder, digest, keeping, program_digest
+from ..core.tracing import Traced, digest
+from .checkpoints import PROGRAM, Folder, keeping, program_digest
 
 Body = Callable[[Int[Array, ""], PyTree, PyTree], PyTree]
 
@@ -45,7 +46,7 @@ def stretches(
     """Call `advance(begin, end, carry)` until `count`, for about this long at a time."""
     size = 1
     while done < count:
-        began, end = time.monotonic(), min(done + size, count)
+        began, end = time.monotonic(), min(done + size, int(count))
         carry = jax.block_until_ready(advance(np.int32(done), np.int32(end), carry))
         rate = (end - done) / max(time.monotonic() - began, 1e-6)
         done, size = end, max(1, min(16 * size, int(rate * min(seconds, 0.5))))
@@ -62,51 +63,49 @@ def long_loop(
     checkpoint: Folder,
     progress: bool,
 ) -> PyTree:
-    """Iterate `carry = body(i, constants, carry)`. It compiles once for each `body`.
+    """Iterate `carry = body(i, constants, carry)`. Equal programs compile once.
 
     Traced, it is one call, which `sweep` knows how to run in stretches again. `inputs` names what
     a checkpoint must have been made from.
     """
-    advance = functools.partial(_advance, body, constants)
-    if not is_concrete((jnp.zeros(()), constants, carry)):
+    constants, rest = eqx.partition(constants, eqx.is_array)
+    with jax.default_matmul_precision("highest"):
+        step = Traced(
+            lambda i, arrays, c: body(i, eqx.combine(arrays, rest), c),
+            np.int32(0),
+            constants,
+            carry,
+        )
+    advance = functools.partial(_long_loop, step, constants)
+    if not is_concrete((jnp.zeros(()), step, constants, carry)):
         if checkpoint is not None:
             raise ValueError(
                 f"{label} cannot checkpoint under jit or vmap. Give checkpoint= to sweep."
             )
-        carry = _batch_carry(eqx.filter(constants, eqx.is_array), carry)
-        return advance(np.int32(0), np.int32(count), carry)
+        return advance(np.int32(0), np.int32(count), _batched((step.consts, constants), carry))
 
     def identity() -> dict[str, Any]:
         named = {
-            name: float(x) if isinstance(x, int | float) else digest(x)
-            for name, x in inputs.items()
+            k: float(x) if isinstance(x, int | float) else digest(x) for k, x in inputs.items()
         }
-        arrays, rest = eqx.partition(constants, eqx.is_array)
-        program = program_digest(
-            lambda a, c: body(jnp.int32(0), eqx.combine(a, rest), c), arrays, carry
-        )
-        return {"verb": label, "steps": count, **named, PROGRAM: program}
+        program = digest((program_digest(step.program), step.consts))
+        return {"verb": label, "steps": int(count), **named, PROGRAM: program}
 
-    done, (leaves, structure) = 0, jax.tree.flatten(carry)
+    leaves, structure = jax.tree.flatten(carry)
     with keeping(checkpoint, identity) as keeper, progress_bar(label, progress) as bar:
-        for saved, done in keeper.read("progress"):
-            carry = structure.unflatten(
-                [jnp.asarray(from_host(x, like.dtype)) for x, like in zip(saved, leaves)]
-            )
-        for done, carry in stretches(advance, done, count, carry, keeper.every / 2):
+        saved, begin = next(keeper.read("progress"), (None, 0))
+        if saved is not None:
+            carry = structure.unflatten(from_host(x, like.dtype) for x, like in zip(saved, leaves))
+        for done, latest in stretches(advance, begin, count, carry, keeper.every / 2):
             show(bar, done / count)
-            keeper.tick(
-                functools.partial(keeper.write, "progress", jax.tree.leaves(carry), done),
-                done == count,
-            )
+            carry, arrays = latest, jax.tree.leaves(latest)
+            keeper.tick(functools.partial(keeper.write, "progress", arrays, done), done == count)
     return carry
 
 
 def is_long_loop(eqn: Any) -> bool:
     """Whether this equation is a call from `long_loop`: (constants..., begin, end, carry...)."""
-    if eqn.primitive.name != "jit" or eqn.params["name"] != "_long_loop":
-        return False
-    return all(a.aval.shape == b.aval.shape for a, b in zip(eqn.invars[::-1], eqn.outvars[::-1]))
+    return eqn.primitive.name == "jit" and eqn.params["name"] == "_long_loop"
 
 
 @custom_vmap
@@ -123,17 +122,11 @@ def _(size: int, batched: list[PyTree], constants: PyTree, carry: PyTree) -> tup
     return _batch_carry(constants, carry), jax.tree.map(lambda _: True, carry)
 
 
-def _advance(body: Body, constants: PyTree, begin: Any, end: Any, carry: PyTree) -> PyTree:
-    arrays, rest = eqx.partition(constants, eqx.is_array)
-    leaves, structure = jax.tree.flatten(rest)
-    return _long_loop((body, structure, tuple(leaves)), arrays, begin, end, carry)
+_batched = jax.jit(_batch_carry)  # so that every trace holds one and the same rule
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _long_loop(static: tuple, arrays: PyTree, begin: Any, end: Any, carry: PyTree) -> PyTree:
-    body, structure, leaves = static
-    constants = eqx.combine(arrays, structure.unflatten(leaves))
-    with jax.default_matmul_precision("highest"):
-        carry = jax.lax.fori_loop(begin, end, lambda i, c: body(i, constants, c), carry)
+@jax.jit
+def _long_loop(step: Traced, constants: PyTree, begin: Any, end: Any, carry: PyTree) -> PyTree:
+    carry = jax.lax.fori_loop(begin, end, lambda i, c: step(i, constants, c), carry)
     # The barrier keeps JAX from dropping an output that merely repeats its input.
     return jax.lax.optimization_barrier(carry)

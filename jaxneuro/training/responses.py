@@ -14,7 +14,7 @@ from ..core.constraints import Parameter, constrain, unwrap
 from ..models.responses import ResponseModel, Responses
 from ..models.transfer import Sigmoid
 from ..models.wiring import Wiring
-from .fit import fit
+from .fit import FitResult, fit
 from .remainder import Kriging, Measured, similarities
 
 SHRINKAGES = (0.01, 0.1, 0.5, 1.0, 2.0, 8.0)
@@ -42,7 +42,8 @@ def response_fitter(
             f"not all equal, but there are {len(responses.response)}."
         )
     # One wild value must decide neither the scale nor a score.
-    tamed = np.clip(responses.response, *np.quantile(responses.response, [0.001, 0.999]))
+    low, high = np.quantile(responses.response, [0.001, 0.999])
+    tamed = np.clip(responses.response, low, high)
     unit, typical = (
         np.abs(tamed).mean() or np.abs(responses.response).mean(),
         np.median(responses.trials),
@@ -56,7 +57,7 @@ def response_fitter(
     kernels, anatomy = jnp.asarray(similarities(wiring), float), _Anatomy(wiring, data)
     best_measured = responses.trials > typical if (responses.trials > typical).any() else True
 
-    def fit_circuit(shrinkage: Array, rows: Measured) -> Any:
+    def fit_circuit(shrinkage: Array, rows: Measured) -> FitResult[_Params]:
         rate = optax.cosine_decay_schedule(0.08, 250)
         return fit(anatomy.start, anatomy.loss, rows, shrinkage, steps=250, learning_rate=rate)
 
@@ -71,7 +72,7 @@ def response_fitter(
             for rows in (rank < 0.7, (rank >= 0.7) & (rank < 0.85), rank < 0.85)
         )
         tried = jax.vmap(fit_circuit, (0, None))(jnp.array(SHRINKAGES), training).model
-        circuits = jax.vmap(lambda params: anatomy.model(unwrap(params)).from_circuit())(tried)
+        circuits = jax.vmap(lambda params: anatomy.model(params).from_circuit())(tried)
         best = jnp.nanargmin(jax.vmap(lambda circuit: tuning.misfit(circuit, 5))(circuits))
         rate, shrinkage = optax.cosine_decay_schedule(0.2, 30), jnp.array(SHRINKAGES)[best]
         kriging = fit(
@@ -84,7 +85,7 @@ def response_fitter(
             learning_rate=rate,
         )
         refit = fit_circuit(shrinkage, both)
-        params = unwrap(refit.model)
+        params = refit.model
         circuit = anatomy.model(params).from_circuit()
         held_out, predicted = rank >= 0.85, data.of(kriging.model(kernels, circuit, both))
         return {
@@ -95,7 +96,7 @@ def response_fitter(
             "validation_best_measured": _correlation(predicted, tamed, held_out & best_measured),
             "validation_circuit": _correlation(data.of(circuit), tamed, held_out),
             "validation_anatomy": _correlation(
-                data.of(anatomy.model(unwrap(anatomy.start)).from_circuit()), tamed, held_out
+                data.of(anatomy.model(anatomy.start).from_circuit()), tamed, held_out
             ),
             "weight": anatomy.weight(params),
             "held_out": held_out,
@@ -136,9 +137,7 @@ class _Anatomy:
         )
         self.start = _Params(change, jnp.zeros((2, len(wiring.cells))), jnp.zeros(4), jnp.zeros(()))
         self.gain = 1.0
-        self.gain /= (
-            float(jnp.abs(data.of(self.model(unwrap(self.start)).from_circuit())).mean()) or 1.0
-        )
+        self.gain /= float(jnp.abs(data.of(self.model(self.start).from_circuit())).mean()) or 1.0
 
     def weight(self, params: _Params) -> Float[Array, " rows"]:
         """In the units of the wiring table."""

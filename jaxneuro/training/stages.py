@@ -17,6 +17,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array
 
 from ..core.files import from_host, is_key
+from ..core.tracing import Program
 from .devices import MEMBERS, local_mesh
 from .loops import is_long_loop, stretches
 
@@ -33,18 +34,15 @@ class Position(NamedTuple):
 
 
 class Stages:
-    """`closed` is the jaxpr of one member. Every input differs between members."""
+    """From the program of one member. Members share its consts, and differ in its inputs."""
 
-    def __init__(self, closed: Any) -> None:
-        self.jaxpr, self.consts = closed.jaxpr, list(closed.consts)
+    def __init__(self, program: Program) -> None:
+        self.jaxpr = program.jaxpr
         self.loops = [eqn for eqn in self.jaxpr.eqns if is_long_loop(eqn)]
         self.varying = set(self.jaxpr.invars)
         for eqn in self.jaxpr.eqns:
             if is_long_loop(eqn) or any(map(self._varies, eqn.invars)):
                 self.varying.update(eqn.outvars)
-
-    def one_member(self, *inputs: Any) -> list[Array]:
-        return jax.core.eval_jaxpr(self.jaxpr, self.consts, *inputs)
 
     def host_shapes(self) -> list[jax.ShapeDtypeStruct]:
         """One member's results, as `to_host` gives them."""
@@ -72,7 +70,9 @@ class Stages:
         )
         function = functools.partial(jax.core.eval_jaxpr, part, [])
         shapes = [v.aval for v in (*self.jaxpr.constvars, *known)]
-        return _Piece(function, shapes, [False] * len(self.consts) + [True] * len(known), own)
+        return _Piece(
+            function, shapes, [False] * len(self.jaxpr.constvars) + [True] * len(known), own
+        )
 
     def _own(self, eqn: Any) -> list[bool]:
         """Which of a loop's inputs each member has for itself."""
@@ -109,18 +109,19 @@ class Stages:
     def run(
         self, inputs: list[Any], members: int, start: Position | None, seconds: float
     ) -> Iterator[tuple[float, Position]]:
-        """Yield the fraction done and the position, every so many seconds; last, the results."""
+        """Yield the fraction done and the position, every so many seconds; last, the results.
+
+        `inputs` begins with the consts.
+        """
         (straights, loops), saved = self.pieces, start or Position(0, 0, [])
-        types = [v.aval.dtype for v in self._known(len(loops))[len(inputs) :]]
+        types = [v.aval.dtype for v in self._known(len(loops))[len(self.jaxpr.invars) :]]
         resumed, results = [from_host(x, dtype) for x, dtype in zip(saved.arrays, types)], []
         for i, (straight, loop) in enumerate(zip(straights, loops)):
             size = len(self.loops[i].outvars)
             carry = resumed[len(results) : len(results) + size]
             if i >= saved.loop:
-                *constants, _, count = (
-                    operands := straight(members, *self.consts, *inputs, *results)
-                )[:-size]
-                done, carry = (saved.done, carry) if carry else (0, operands[-size:])
+                *constants, _, count = (operands := straight(members, *inputs, *results))[:-size]
+                begin, first = (saved.done, carry) if carry else (0, operands[-size:])
 
                 def advance(
                     begin: Any,
@@ -131,10 +132,16 @@ class Stages:
                 ) -> list:
                     return loop(members, *constants, begin, end, *carry)
 
-                for done, carry in stretches(advance, done, int(count), carry, seconds):
+                for done, carry in stretches(advance, begin, int(count), first, seconds):
                     yield (i + done / int(count)) / len(loops), Position(i, done, results + carry)
             results = results + carry
-        yield 1, Position(len(loops), 0, straights[-1](members, *self.consts, *inputs, *results))
+        yield 1, Position(len(loops), 0, straights[-1](members, *inputs, *results))
+
+
+@functools.lru_cache(maxsize=8)
+def staged(program: Program) -> Stages:
+    """The stages of a program, with whatever has been compiled for an equal one."""
+    return Stages(program)
 
 
 def _bytes(variables: Iterable[Any]) -> int:

@@ -119,7 +119,7 @@ def _integer_pow(x: Array, *, y: int) -> Array:
 
 
 def _convert(x: Array, *, new_dtype: Any, **_: Any) -> Array:
-    if x.dtype == bool and new_dtype != bool:
+    if x.dtype == bool and new_dtype != x.dtype:
         return jnp.where(x, jnp.ones_like(x, new_dtype), jnp.zeros_like(x, new_dtype))
     return x.astype(new_dtype)
 

@@ -18,11 +18,13 @@ MAX_OPERATIONS = 2000
 
 
 class Operands(NamedTuple):
-    params: Sequence[Any]
-    carry: Sequence[Any]
-    xs: Sequence[Any]
+    """Something for each kind of a kernel's inputs: its arrays, or their shapes, or a flag."""
+
+    params: Any
+    carry: Any
+    xs: Any
     """With leading axes (samples, steps)."""
-    zs: Sequence[Any]
+    zs: Any
     """With a leading axis of samples."""
 
 
@@ -31,7 +33,8 @@ class Stage:
 
     def __init__(self, function: Callable, carry: PyTree, x: PyTree) -> None:
         closed, self.result = jax.make_jaxpr(lambda *a: function(*a), return_shape=True)(carry, x)
-        self.jaxpr, consts = closed.jaxpr, closed.consts
+        self.jaxpr: Any = closed.jaxpr
+        consts = closed.consts
         live = live_equations(self.jaxpr)[1]
         self.x_vars = self.jaxpr.invars[len(self.jaxpr.invars) - len(jax.tree.leaves(x)) :]
         self.x_used = [v for v in self.x_vars if v in live]

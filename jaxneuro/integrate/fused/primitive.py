@@ -1,8 +1,9 @@
 """The kernels as a JAX primitive, so that plain `vmap` and `grad` reach them.
 
 Each enclosing `vmap` adds a leading axis to every operand, of length one where it is shared. The
-kernels take all of these as one axis of members. The primitive has three modes. `forward` differentiates to `tangent`, which is linear and transposes to
-`backward`. What has no kernel (forward mode, higher derivatives, a TPU) runs as the scan.
+kernels take all of these as one axis of members. The primitive has three modes: `forward`
+differentiates to `tangent`, which is linear and transposes to `backward`. What has no kernel
+(forward mode, higher derivatives, a TPU) runs as the scan.
 """
 
 import contextlib
@@ -20,9 +21,9 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array
 
-from . import kernels
 from ..products import JAX_VERSION
 from ..scan import scalars
+from . import kernels
 from .backends import AbstractBackend, Mosaic, Xla
 from .loop import Loop, Operands, pick
 from .scalars import UnfusableError

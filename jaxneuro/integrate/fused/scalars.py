@@ -18,11 +18,11 @@ from jax import lax
 from jax.extend import core
 from jaxtyping import Array
 
-ELEMENTWISE = frozenset(
-    "abs add and atan2 clamp convert_element_type cos div eq exp exp2 expm1 ge gt integer_pow "
-    "le log log1p logistic lt max min mul ne neg not one_minus_square or pow rsqrt select_n sign "
-    "sin sqrt square sub tan tanh xor".split()
-)
+ELEMENTWISE = {"abs", "add", "clamp", "div", "max", "min", "mul", "neg", "sign", "sub"}
+ELEMENTWISE |= {"integer_pow", "one_minus_square", "pow", "rsqrt", "sqrt", "square"}
+ELEMENTWISE |= {"atan2", "cos", "exp", "exp2", "expm1", "log", "log1p", "logistic", "sin", "tan"}
+ELEMENTWISE |= {"tanh", "eq", "ge", "gt", "le", "lt", "ne", "and", "not", "or", "xor", "select_n"}
+ELEMENTWISE |= {"convert_element_type"}
 """What every back end can do to a vector of members."""
 
 _CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
@@ -109,7 +109,7 @@ class Program:
 
 
 class _Builder:
-    """Evaluates a jaxpr on arrays of node numbers. A node is an input, a constant or an operation."""
+    """Evaluates a jaxpr on arrays of node numbers. Nodes are inputs, constants or operations."""
 
     def __init__(self, limit: int) -> None:
         self.nodes: list[Any] = []
@@ -167,7 +167,7 @@ class _Builder:
                 env[v] = self.constants(const, v.aval.dtype)
 
         def read(v: Any) -> np.ndarray:
-            return self.constants(v.val, v.aval.dtype) if isinstance(v, core.Literal) else env[v]
+            return self.constants(v.val, v.aval.dtype) if hasattr(v, "val") else env[v]
 
         for eqn in equations:
             if any(jnp.issubdtype(v.aval.dtype, jax.dtypes.extended) for v in eqn.outvars):
@@ -180,7 +180,7 @@ class _Builder:
         name, params, shape = eqn.primitive.name, eqn.params, eqn.outvars[0].aval.shape
         if name in _CALLS:
             return self.call(params.get("jaxpr") or params["call_jaxpr"], args)
-        if name in _UNCHANGED or name == "convert_element_type" and _same_types(eqn):
+        if name in _UNCHANGED or (name == "convert_element_type" and _same_types(eqn)):
             return args
         moved = _move(name, params, shape, args)
         if moved is not None:
@@ -191,7 +191,7 @@ class _Builder:
         if name in _INDEX_ARGUMENTS or name in ("pad", "scatter-add", "scatter_add"):
             return [self.index(eqn, args, known)]
         if name == "dot_general":
-            return [self.dot(*args, params["dimension_numbers"]).reshape(shape)]
+            return [self.dot(args[0], args[1], params["dimension_numbers"]).reshape(shape)]
         if name.startswith("reduce_") and name[7:] in _REDUCTIONS and args[0].size:
             rows = np.moveaxis(args[0], params["axes"], range(-len(params["axes"]), 0))
             return [

@@ -1,0 +1,96 @@
+"""Users' functions, recognised by what they compute.
+
+`jax.jit` knows a function by its identity. It would compile an equal lambda again, and would miss
+that a global variable had changed. So a user's function is traced at every call, which is quick,
+and its program is what compiled code is kept under.
+"""
+
+import hashlib
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.core
+import numpy as np
+from jax.extend.core import Literal
+from jaxtyping import PyTree
+
+from .files import to_host
+
+
+def digest(tree: PyTree) -> str:
+    """A short fingerprint of the numbers and text in a pytree, the same in every process."""
+    summary = hashlib.sha256()
+    for leaf in jax.tree.leaves(tree):
+        if isinstance(leaf, str):
+            summary.update(leaf.encode())
+        elif eqx.is_array_like(leaf):
+            array = to_host(leaf if eqx.is_array(leaf) else np.asarray(leaf))
+            summary.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+    return "#" + summary.hexdigest()[:16]
+
+
+class Program:
+    """A jaxpr, equal to any other that does the same. Its own consts are not a part of it."""
+
+    def __init__(self, jaxpr: Any) -> None:
+        self.jaxpr = jaxpr
+        self._form, self.data = _describe(jaxpr)
+        """A fingerprint of the arrays that are built into it."""
+
+    def __hash__(self) -> int:
+        return hash(self.data)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Program) and (self.data, self._form) == (other.data, other._form)
+
+
+class Traced(eqx.Module):
+    """A function for arguments of these shapes, as a pytree of the arrays that it closes over."""
+
+    consts: list[Any]
+    program: Program = eqx.field(static=True)
+    structure: Any = eqx.field(static=True)
+
+    def __init__(self, function: Callable, *args: PyTree) -> None:
+        closed, result = jax.make_jaxpr(lambda *a: function(*a), return_shape=True)(*args)
+        self.consts, self.program = list(closed.consts), Program(closed.jaxpr)
+        self.structure = jax.tree.structure(result)
+
+    def __call__(self, *args: PyTree) -> PyTree:
+        results = jax.core.eval_jaxpr(self.program.jaxpr, self.consts, *jax.tree.leaves(args))
+        return self.structure.unflatten(results)
+
+
+_DESCRIBED: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()
+
+
+def _describe(jaxpr: Any) -> tuple[list[Any], str]:
+    numbers: dict[Any, Any] = {v: i for i, v in enumerate((*jaxpr.constvars, *jaxpr.invars))}
+    form: list[Any] = [v.aval for v in numbers]
+    data: list[Any] = []
+
+    def operand(v: Any) -> Any:
+        if isinstance(v, Literal):
+            data.append(v.val if eqx.is_array(v.val) else np.asarray(v.val))
+            return v.aval
+        return numbers[v]
+
+    def parameter(value: Any) -> Any:
+        if isinstance(value, tuple) and any(hasattr(x, "eqns") for x in value):
+            return list(map(parameter, value))
+        if not hasattr(value, "eqns"):
+            return value
+        if value not in _DESCRIBED:
+            inner, arrays = _describe(getattr(value, "jaxpr", value))
+            _DESCRIBED[value] = inner, digest((arrays, list(getattr(value, "consts", ()))))
+        data.append(_DESCRIBED[value][1])
+        return _DESCRIBED[value][0]
+
+    for eqn in jaxpr.eqns:
+        params = {name: parameter(value) for name, value in sorted(eqn.params.items())}
+        form.append((eqn.primitive, params, list(map(operand, eqn.invars))))
+        numbers.update((v, (len(form), i)) for i, v in enumerate(eqn.outvars))
+    return [form, list(map(operand, jaxpr.outvars))], digest(data)
