@@ -2,8 +2,9 @@
 
     python benchmarks/overhead.py
 
-The figures are our time over the scan's, so lower is better. The scan has no compensated sum and
-keeps every step for its gradient. It runs with and without `jax.checkpoint`, and the faster counts.
+The figures are our time over the scan's, so lower is better. The scan has no compensated sum. It
+runs with and without `jax.checkpoint` on its step, and the faster counts. For the gradient it keeps
+every step, or else, as we do, only the state between chunks.
 """
 
 import functools
@@ -59,7 +60,7 @@ def ours(steps, system, amplitude):
     return jn.simulate(system, jn.Pulse(0.05, 0.15, amplitude), duration=steps * DT, dt=DT).ys
 
 
-def by_hand(wrap, steps, system, amplitude):
+def by_hand(wrap, chunks, steps, system, amplitude):
     def step(y, i):
         drive = amplitude * ((i >= 50) & (i < 150))
         k1 = system.vector_field(0.0, y, drive)
@@ -67,15 +68,17 @@ def by_hand(wrap, steps, system, amplitude):
         y = jax.tree.map(lambda y, a, b: y + DT / 2 * (a + b), y, k1, k2)
         return y, system.observe(0.0, y, drive)
 
-    return jax.lax.scan(wrap(step), system.initial_state(), jnp.arange(steps))[1]
+    def chunk(y, numbers):
+        return jax.lax.scan(wrap(step), y, numbers)
+
+    if chunks == 1:
+        return chunk(system.initial_state(), jnp.arange(steps))[1]
+    numbers = jnp.arange(steps).reshape(chunks, -1)
+    return jax.lax.scan(jax.checkpoint(chunk), system.initial_state(), numbers)[1]
 
 
-def ratio(transform, system, steps, members):
-    ways = [
-        ours,
-        functools.partial(by_hand, lambda f: f),
-        functools.partial(by_hand, jax.checkpoint),
-    ]
+def ratio(transform, chunks, system, steps, members):
+    ways = [ours, *(functools.partial(by_hand, wrap, chunks) for wrap in (same, jax.checkpoint))]
     ways = [functools.partial(way, steps) for way in ways]
     ways = [jax.vmap(way, (None, 0)) for way in ways] if members > 1 else ways
     amplitude = jnp.linspace(0.5, 1, members).squeeze()
@@ -87,6 +90,10 @@ def ratio(transform, system, steps, members):
     return f"{timed[0][2] / min(timed[1][2], timed[2][2]):.2f} ({timed[0][2] * 1e3:.2f} ms)"
 
 
+def same(run):
+    return run
+
+
 def gradient(run):
     return jax.grad(lambda system, amplitude: jnp.mean(run(system, amplitude) ** 2))
 
@@ -94,7 +101,7 @@ def gradient(run):
 if __name__ == "__main__":
     if jax.default_backend() != "cpu":
         jax.config.update("jax_default_matmul_precision", "highest")  # a CPU's is so already
-    print(f"{machine()}\nsystem | steps | members | forward | gradient")
+    print(f"{machine()}\nsystem | steps | members | forward | gradient | gradient in chunks")
     for name, system, steps, members in [
         ("30 units", network(30), 2000, 1),
         ("200 units", network(200), 2000, 1),
@@ -103,5 +110,6 @@ if __name__ == "__main__":
         ("1,000 FitzHugh-Nagumo cells", FitzHughNagumo(jnp.linspace(0.6, 0.8, 1000)), 2000, 1),
         ("one leaky cell", Leaky(jnp.asarray(0.01)), 20_000, 1),
     ]:
-        ratios = (ratio(transform, system, steps, members) for transform in (lambda f: f, gradient))
+        kinds = (same, 1), (gradient, 1), (gradient, 20)
+        ratios = (ratio(*kind, system, steps, members) for kind in kinds)
         print(name, steps, members, *ratios, sep=" | ", flush=True)

@@ -295,3 +295,19 @@ def test_rules_refuse_what_has_none():
         jn.extract_rule(Leaky(-1.0))
     with pytest.raises(ValueError, match="needs one output, but Network has 3"):
         jn.extract_rule(Network.random(3, gain=0.1))
+
+
+def test_no_batched_lapack_call_is_made_on_a_cpu():
+    """Two at once deadlock JAX's thread pool on two cores."""
+
+    def both(conductance, key):
+        circuit = jn.GradedCircuit("AB", jn.Electrical("A", "B", conductance))
+        trace = jn.simulate(circuit, 1.0, duration=0.1, dt=0.01)
+        rule = jn.extract_rule(jn.LinearNetwork.random(key=key))
+        return circuit.response_matrix().sum() + trace.ys.sum() + rule.z.sum()
+
+    batch = jax.jit(jax.vmap(jax.value_and_grad(both)))
+    text = batch.lower(jnp.ones(7), jax.random.split(KEY, 7)).as_text()
+    calls = [line for line in text.splitlines() if "@lapack" in line]
+    assert calls
+    assert not any("tensor<7x" in call for call in calls)

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, PyTree
 
 from ..core.checks import is_concrete, require_count, require_finite, require_shape
 from ..core.constraints import floats_as_arrays, unwrap
+from ..core.matrices import inverse
 from ..core.system import AbstractSystem, overrides
 
 
@@ -77,7 +78,7 @@ def _steady_state(system: AbstractSystem, drive: Any) -> tuple[PyTree, Bool[Arra
     def implicit_step(x: Array, rate: Any = 0.0) -> Array:
         """Implicit Euler over a time of 1 / rate. At a rate of zero, this is Newton's method."""
         jacobian = jax.jacfwd(field)(x, drive)
-        return x + jnp.linalg.solve(rate * jnp.eye(len(x)) - jacobian, field(x, drive))
+        return x + inverse(rate * jnp.eye(len(x)) - jacobian) @ field(x, drive)
 
     def at_rest(x: Array) -> Array:
         return jnp.abs(implicit_step(x) - x).max() <= tolerance * (jnp.abs(x).max() + tolerance)
@@ -110,8 +111,8 @@ def _expand(system: AbstractSystem, rest: PyTree, at: Array, order: int) -> tupl
 
     a, b = jax.jacfwd(field, (0, 1))(x, at)
     bias, (c, d) = jax.value_and_grad(output, (0, 1))(x, at)
-    factors, z = jax.scipy.linalg.lu_factor(a), []
+    lag, z = inverse(a), []
     for _ in range(order + 1):
-        b = jax.scipy.linalg.lu_solve(factors, b)
+        b = lag @ b
         z.append(-c @ b)
     return Rule(bias, jnp.stack(z).at[0].add(d), at), a

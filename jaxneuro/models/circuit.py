@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 from ..core.checks import require_shape
 from ..core.connectivity import Connections, Dense, Sparse, cell_names, find_cells, linear_map
 from ..core.constraints import Parameter, positive_constant, unwrap
+from ..core.matrices import inverse
 from ..core.system import AbstractSystem, Time
 from ..integrate.solvers import LinearlyImplicit
 from .synapses import Chemical, Electrical, chemical_edges, electrical_edges
@@ -110,7 +111,7 @@ class GradedCircuit(AbstractSystem):
         rest = jnp.zeros(len(self.cells))
         slope = jax.jvp(self.transfer, (rest,), (rest + 1,))[1]
         coupling = self.weights().sum(0).T * slope + linear_map(self.electrical).matrix()
-        return jnp.linalg.inv(jnp.diag(rest + 1 / unwrap(self.resistance)) - coupling)
+        return inverse(jnp.diag(rest + 1 / unwrap(self.resistance)) - coupling)
 
     def _currents(self, drive: Any) -> Float[Array, "..."]:
         if not isinstance(drive, Mapping):
@@ -141,7 +142,7 @@ class _Passive(eqx.Module):
         if not circuit.coupled:
             solve = jax.tree_util.Partial(jnp.multiply, gain / leak)
         elif isinstance(junctions, Dense):
-            solve = Dense(gain[:, None] * jnp.linalg.inv(jnp.diag(leak) - junctions.weights))
+            solve = Dense(gain[:, None] * inverse(jnp.diag(leak) - junctions.weights))
         else:
             solve = jax.tree_util.Partial(_solve_sparse, junctions, gain, leak)
         return _Resolvent(solve, 1 / (1 + h / unwrap(circuit.synapse_tau)[:, None]))
