@@ -69,9 +69,7 @@ if __name__ == "__main__":
     if not on_cpu:
         jax.config.update("jax_default_matmul_precision", "highest")  # a CPU's is so already
     print(machine())
-    print(
-        "members | jaxneuro ms (first call s) | diffeqsolve ms | scan ms | ratios | difference"
-    )
+    print("members | jaxneuro ms (first call s) | diffeqsolve ms | scan ms | ratios | difference")
     for members in map(int, sys.argv[1:] or ((16, 1024) if on_cpu else (4096, 65536))):
         draws = 0.15 * jax.random.normal(jax.random.key(0), (members // STARTS, 43))
         worms = Crawler(draws[:, :36].reshape(-1, 6, 6), draws[:, 36:42], draws[:, 42])

@@ -31,6 +31,7 @@ from .models.wiring import Wiring
 from .models.worm import GaussianField, Worm, WormState
 from .training.checkpoints import Checkpoint
 from .training.coordinates import in_coordinates
+from .training.evolve import AbstractSearch, Annealing, EvolutionStrategy, evolve
 from .training.fit import FitResult, fit, squared_error
 from .training.learn import Learning, LearnResult, force, learn
 from .training.rules import RLS, AbstractRule, Delta, RLSMemory
@@ -39,8 +40,10 @@ from .training.sweep import sweep
 __all__ = [
     "RLS",
     "AbstractRule",
+    "AbstractSearch",
     "AbstractStimulus",
     "AbstractSystem",
+    "Annealing",
     "Bounded",
     "Checkpoint",
     "Chemical",
@@ -51,6 +54,7 @@ __all__ = [
     "DivergenceError",
     "Edges",
     "Electrical",
+    "EvolutionStrategy",
     "FitResult",
     "Frozen",
     "GaussianField",
@@ -77,6 +81,7 @@ __all__ = [
     "WormState",
     "choose_engine",
     "constrain",
+    "evolve",
     "extract_rule",
     "fit",
     "force",

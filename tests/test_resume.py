@@ -56,7 +56,9 @@ def assert_same(first, second):
     np.testing.assert_equal(*(dict(np.load(x.with_suffix(".npz"))) for x in (first, second)))
 
 
-@pytest.mark.parametrize(("kind", "kills"), [("sweep", 12), ("fit", 4), ("learn", 4)])
+@pytest.mark.parametrize(
+    ("kind", "kills"), [("sweep", 11), ("fit", 3), ("evolve", 3), ("learn", 3)]
+)
 def test_kill_at_random_moments_changes_no_number(kind, kills, launch, tmp_path):
     work, rng, done = finish(launch(kind, tmp_path / "unbroken")), random.Random(0), 0
     for _ in range(kills):

@@ -1,6 +1,5 @@
 """`fit`: lower a loss by gradient."""
 
-import functools
 import warnings
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -13,9 +12,10 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from ..core.checks import is_concrete, require, require_count
-from ..core.constraints import floats_as_arrays, partition, project, unwrap
+from ..core.constraints import floats_as_arrays
 from .checkpoints import Folder
 from .loops import long_loop
+from .objective import Objective, finite, firm
 
 Model = TypeVar("Model")
 Optimiser = optax.GradientTransformation | Callable[[Any], optax.GradientTransformation]
@@ -28,7 +28,7 @@ class FitResult(eqx.Module, Generic[Model]):
     model: Model
     """After the last step; or, if the fit diverged, the last model whose loss was finite."""
     losses: Float[Array, " steps"]
-    """Before each step. NaN from the step at which the fit diverged."""
+    """Before each step. Not finite where the fit had diverged."""
     ok: Bool[Array, ""]
     """False if the fit diverged."""
     exploded: Bool[Array, ""]
@@ -77,20 +77,13 @@ def fit(
     require_count("steps", steps)
     if not callable(learning_rate):
         require("learning_rate", learning_rate, lambda r: np.isfinite(r) & (r >= 0), "zero or more")
-    if len({np.shape(x)[:1] for x in jax.tree.leaves(trials)} - {(), (0,)}) != (trials is not None):
-        shapes = jax.tree.map(np.shape, trials)
-        raise ValueError(f"trials must all have one row for each trial, but have shapes {shapes}.")
-    params, rest = partition(model)
-    if not jax.tree.leaves(params):
-        raise ValueError("The model has nothing to fit: all of its floats are frozen.")
-    job = _Job(
-        loss, optimiser, floats_as_arrays(learning_rate), rest, floats_as_arrays(args), trials, key
-    )
+    objective, params = Objective.of(model, loss, args, trials)
+    job = _Job(objective, optimiser, floats_as_arrays(learning_rate), key)
     inputs = {"model": model, "data": (args, trials), "learning_rate": learning_rate, "key": key}
     end = long_loop(
         _step, steps, job, _begin(job, params, steps), "fit", inputs, checkpoint, progress
     )
-    result = FitResult(eqx.combine(end.params, rest), end.losses, end.ok, end.exploded, end.dropped)
+    result = FitResult(objective.model(end.params), end.losses, end.ok, end.exploded, end.dropped)
     if is_concrete((end.ok, end.losses)):
         warn_of_trouble(end.losses, end.ok, end.exploded, end.dropped)
     return result
@@ -117,7 +110,7 @@ def warn_of_trouble(losses: Any, ok: Any, exploded: Any, dropped: Any) -> None:
         return f" in {int(flags.sum())} of {flags.size} members" if flags.ndim else ""
 
     if not ok.all():
-        step = np.min(np.isnan(losses).argmax(-1), where=~np.asarray(ok), initial=losses.size)
+        step = np.min(np.isfinite(losses).argmin(-1), where=~np.asarray(ok), initial=losses.size)
         warn(
             f"fit diverged{which(~ok)}: the loss or its gradient was not finite at step {step}. "
             "The last finite model is kept. Lower the learning rate or dt, constrain the "
@@ -133,42 +126,25 @@ def warn_of_trouble(losses: Any, ok: Any, exploded: Any, dropped: Any) -> None:
 
 
 class _Job(eqx.Module):
-    loss: Callable[..., Any]
+    objective: Objective
     optimiser: Any
     learning_rate: Any
-    rest: PyTree
-    args: tuple[Any, ...]
-    trials: PyTree
     key: PRNGKeyArray | None
 
     def transformation(self) -> optax.GradientTransformation:
-        optimiser: Any = self.optimiser
+        optimiser = self.optimiser
         return optimiser(self.learning_rate) if isinstance(optimiser, Callable) else optimiser
 
     def gradient(self, params: PyTree, step: Array) -> tuple[Array, PyTree, Array]:
-        """The loss, its gradient, and the number of trials that diverged."""
-
-        @jax.value_and_grad
-        def one(params: PyTree, trial: tuple[PyTree, ...], key: PRNGKeyArray | None) -> Array:
-            model = unwrap(eqx.combine(params, self.rest))
-            value = self.loss(model, *trial, *self.args, **({} if key is None else {"key": key}))
-            if jnp.shape(value):
-                raise ValueError(
-                    f"loss must return a scalar, but returned shape {jnp.shape(value)}."
-                )
-            return value
-
+        """The mean loss and gradient of the trials that did not diverge, and how many did."""
         key = None if self.key is None else jax.random.fold_in(self.key, step)
-        if self.trials is None:
-            return *one(params, (), key), jnp.int32(0)
-        count = len(jax.tree.leaves(self.trials)[0])
-        keys = None if key is None else jax.random.split(key, count)
-        each = jax.vmap(functools.partial(one, params))((self.trials,), keys)
-        sound = jax.vmap(_finite)(each)
+        each = self.objective.each(jax.value_and_grad, params, key)
+        sound = jax.vmap(finite)(each)
+        kept = sound | ~sound.any()  # with none left, the failure must show
         value, gradient = jax.tree.map(
-            lambda x: jnp.where(sound, x.T, 0).T.sum(0) / sound.sum(), each
+            lambda x: jnp.where(kept, x.T, 0).T.sum(0) / kept.sum(), each
         )
-        return value, gradient, count - sound.sum(dtype=jnp.int32)
+        return value, gradient, jnp.sum(~sound, dtype=jnp.int32)
 
 
 class _Progress(NamedTuple):
@@ -186,17 +162,15 @@ def _begin(job: _Job, params: PyTree, steps: int) -> _Progress:
     losses, no = jnp.full(steps, jnp.nan), jnp.array(False)
     optimiser = job.transformation().init(params)
     begun = _Progress(params, params, optimiser, losses, jnp.zeros(()), ~no, no, jnp.int32(0))
-    # Naming the type makes it a firm one. A weak type would change in the first step.
-    return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), begun)
+    return firm(begun)
 
 
 def _step(i: Array, job: _Job, old: _Progress) -> _Progress:
     value, gradient, dropped = job.gradient(old.params, i)
     updates, optimiser = job.transformation().update(gradient, old.optimiser, old.params)
-    moved = project(eqx.combine(optax.apply_updates(old.params, updates), job.rest))
-    params = partition(moved)[0]
-    evaluated = old.ok & _finite((value, gradient))
-    ok = evaluated & _finite(params)
+    params = job.objective.within_bounds(optax.apply_updates(old.params, updates))
+    evaluated = old.ok & finite((value, gradient))
+    ok = evaluated & finite(params)
     previous = optax.tree.where(evaluated, old.params, old.previous)
     largest = jnp.fmax(old.largest_loss, jnp.abs(value))
     pairs = zip(jax.tree.leaves(gradient), jax.tree.leaves(old.params))
@@ -211,7 +185,3 @@ def _step(i: Array, job: _Job, old: _Progress) -> _Progress:
         old.exploded | old.ok & jnp.isfinite(value) & (sensitivity > EXPLOSION * largest),
         old.dropped + jnp.where(ok, dropped, 0),
     )
-
-
-def _finite(tree: PyTree) -> Bool[Array, ""]:
-    return jnp.stack([jnp.isfinite(x).all() for x in jax.tree.leaves(tree)]).all()

@@ -65,6 +65,11 @@ def both(key, goal):
 key = jax.random.key(0)
 if kind == "fit":
     results = train(key, steps=60, checkpoint=checkpoint)
+elif kind == "evolve":
+    evolved = jn.evolve(
+        jnp.ones(3), lambda x: jnp.sum(x**2), steps=60, key=key, checkpoint=checkpoint
+    )
+    results = {"x": evolved.model, "losses": evolved.losses}
 elif kind == "learn":
     target = np.sin(np.arange(2500) / 30)[:, None]
     learned = jn.force(jn.RateNetwork.random(50, key=key), target, dt=1e-3, checkpoint=checkpoint)

@@ -1,0 +1,71 @@
+"""A loss with its model, data and trials, as `fit` and `evolve` both take it."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
+
+from ..core.constraints import floats_as_arrays, partition, project, unwrap
+
+
+class Objective(eqx.Module):
+    """A function of the trainable part of a model."""
+
+    loss: Callable[..., Any]
+    rest: PyTree
+    args: tuple[Any, ...]
+    trials: PyTree
+
+    @classmethod
+    def of(cls, model: PyTree, loss: Callable, args: tuple, trials: PyTree) -> tuple[Self, PyTree]:
+        """The objective, and the parameters at which it starts."""
+        rows = {np.shape(x)[:1] for x in jax.tree.leaves(trials)}
+        if trials is not None and (len(rows) != 1 or rows & {(), (0,)}):
+            shapes = jax.tree.map(np.shape, trials)
+            raise ValueError(
+                f"trials must all have one row for each trial, but have shapes {shapes}."
+            )
+        params, rest = partition(model)
+        if not jax.tree.leaves(params):
+            raise ValueError("The model has nothing to fit: all of its floats are frozen.")
+        return cls(loss, rest, floats_as_arrays(args), trials), firm(params)
+
+    def model(self, params: PyTree) -> PyTree:
+        return eqx.combine(params, self.rest)
+
+    def within_bounds(self, params: PyTree) -> PyTree:
+        return partition(project(self.model(params)))[0]
+
+    def each(self, transform: Callable, params: PyTree, key: PRNGKeyArray | None) -> PyTree:
+        """`transform(loss)(params)`, with a leading axis of trials."""
+
+        @transform
+        def one(
+            params: PyTree, trial: tuple[PyTree, ...], key: PRNGKeyArray | None
+        ) -> Float[Array, ""]:
+            keyed = {} if key is None else {"key": key}
+            value = self.loss(unwrap(self.model(params)), *trial, *self.args, **keyed)
+            if jnp.shape(value):
+                raise ValueError(
+                    f"loss must return a scalar, but returned shape {jnp.shape(value)}."
+                )
+            return value
+
+        if self.trials is None:
+            return jax.tree.map(lambda x: x[None], one(params, (), key))
+        count = len(jax.tree.leaves(self.trials)[0])
+        keys = None if key is None else jax.random.split(key, count)
+        return jax.vmap(one, (None, 0, 0))(params, (self.trials,), keys)
+
+
+def firm(tree: PyTree) -> PyTree:
+    """Arrays of definite types. A weak type would change in a loop's first step."""
+    return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), tree)
+
+
+def finite(tree: PyTree) -> Bool[Array, ""]:
+    return jnp.stack([jnp.isfinite(x).all() for x in jax.tree.leaves(tree)]).all()
