@@ -252,3 +252,7 @@ def test_functions_are_known_by_what_they_compute(compilations):
     compilations.clear()
     results(lambda x: loss(x), lambda t: drive(t), lambda key: member(key))
     assert not compilations
+
+
+def test_starting_at_the_minimum_is_no_explosion():
+    assert not jn.fit(1.0, distance, 1.0 + 2e-7, steps=1).exploded

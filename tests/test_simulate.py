@@ -250,3 +250,51 @@ def test_bad_input_is_named(change, message):
 def test_bad_stimuli_are_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize(
+    "solver", [diffrax.Kvaerno3(), diffrax.ImplicitEuler()], ids=["Kvaerno3", "Euler"]
+)
+@pytest.mark.parametrize("scale", [1e-6, 1e3])
+def test_implicit_solvers_take_fixed_steps_at_any_scale(solver, scale):
+    circuit = jn.GradedCircuit(
+        "ABC", jn.Electrical("A", "B", 1.0), jn.Chemical("B", "C", 2.0), tau=1e-4
+    )
+
+    def final(current):
+        return jn.simulate(
+            circuit, {"A": jn.Pulse(0.01, 1, current)}, duration=0.5, dt=1e-3, solver=solver
+        ).ys[-1]
+
+    np.testing.assert_allclose(
+        final(3 * scale), [2 * scale, scale, 2 * np.tanh(scale / 10)], rtol=1e-3
+    )
+    assert jax.grad(lambda current: final(current)[1])(scale) == pytest.approx(1 / 3, rel=1e-3)
+
+
+@pytest.mark.parametrize("units", [4, 30])
+def test_gradients_under_shard_map(units):
+    def loss(weights):
+        return jn.simulate(Network(weights), 0.5, duration=100, dt=0.1).ys.mean()
+
+    mesh, spec = (
+        jax.sharding.Mesh(np.array(jax.devices()[:1]), "m"),
+        jax.sharding.PartitionSpec("m"),
+    )
+    gradient, weights = (
+        jax.vmap(jax.grad(loss)),
+        jnp.stack([Network.random(units, 0.5).weights] * 2),
+    )
+    sharded = jax.jit(jax.shard_map(gradient, mesh=mesh, in_specs=spec, out_specs=spec))
+    assert_close(sharded(weights), gradient(weights), 1e-4)
+
+
+def test_nothing_keeps_a_tracer():
+    def loss(weights):
+        return jn.simulate(
+            Network(weights), lambda t: weights[0] * t, duration=70, dt=0.1
+        ).ys.mean()
+
+    with jax.checking_leaks():
+        for units in (3, 20):
+            assert np.isfinite(jax.jit(jax.vmap(jax.grad(loss)))(jnp.ones((2, units, units)))).all()

@@ -14,7 +14,7 @@ import equinox as eqx
 import jax
 import jax.core
 import numpy as np
-from jax.extend.core import Literal
+from jax.extend.core import DebugInfo, Jaxpr, Literal
 from jaxtyping import PyTree
 
 from .files import to_host
@@ -32,19 +32,29 @@ def digest(tree: PyTree) -> str:
     return "#" + summary.hexdigest()[:16]
 
 
-class Program:
-    """A jaxpr, equal to any other that does the same. Its own consts are not a part of it."""
+def opened(closed: Any) -> Any:
+    """A jaxpr that takes its consts as its first inputs, and keeps no hold on their values."""
+    jaxpr, about = closed.jaxpr, DebugInfo("jaxneuro", "program", None, None)
+    inputs = [*jaxpr.constvars, *jaxpr.invars]
+    return Jaxpr([], inputs, jaxpr.outvars, jaxpr.eqns, jaxpr.effects, about)
 
-    def __init__(self, jaxpr: Any) -> None:
-        self.jaxpr = jaxpr
-        self._form, self.data = _describe(jaxpr)
+
+class Program:
+    """A closed jaxpr without its consts, equal to any other that does the same."""
+
+    def __init__(self, closed: Any) -> None:
+        self.jaxpr, self.consts = opened(closed), len(closed.consts)
+        self._form, self.data = _describe(self.jaxpr)
         """A fingerprint of the arrays that are built into it."""
 
     def __hash__(self) -> int:
         return hash(self.data)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Program) and (self.data, self._form) == (other.data, other._form)
+        return isinstance(other, Program) and self._key() == other._key()
+
+    def _key(self) -> tuple[Any, ...]:
+        return self.data, self.consts, self._form
 
 
 class Traced(eqx.Module):
@@ -56,11 +66,11 @@ class Traced(eqx.Module):
 
     def __init__(self, function: Callable, *args: PyTree) -> None:
         closed, result = jax.make_jaxpr(lambda *a: function(*a), return_shape=True)(*args)
-        self.consts, self.program = list(closed.consts), Program(closed.jaxpr)
+        self.consts, self.program = list(closed.consts), Program(closed)
         self.structure = jax.tree.structure(result)
 
     def __call__(self, *args: PyTree) -> PyTree:
-        results = jax.core.eval_jaxpr(self.program.jaxpr, self.consts, *jax.tree.leaves(args))
+        results = jax.core.eval_jaxpr(self.program.jaxpr, [], *self.consts, *jax.tree.leaves(args))
         return self.structure.unflatten(results)
 
 

@@ -61,7 +61,7 @@ def fit_responses(
         name: digest([np.asarray(x).astype(str) for x in vars(t).values()])
         for name, t in tables.items()
     }
-    about = "A circuit with the given wiring, fitted to measured responses"
+    about = f"Circuits with the wiring of {Path(wiring).name}, fitted to {Path(responses).name}"
     return complete_run(out, "fit", about, settings | {"seeds": seeds}, work, checkpoint_every)
 
 

@@ -1,5 +1,7 @@
 """A system, its drive and its starting state, checked against each other."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, Self
 
 import equinox as eqx
@@ -47,12 +49,13 @@ class Problem(eqx.Module):
         state = self.state
         y = jax.tree.map(jnp.asarray, system.initial_state() if state.y is None else state.y)
         held = drive.hold(self.grid, state.dt, state.clock, jnp.int32(0))
-        rates = _rates(system, y, drive.value(held, jnp.zeros(())), given=state.y is not None)
+        rates = _rates(system, y, functools.partial(drive.value, held), given=state.y is not None)
 
         def typed(x: Array, rate: jax.ShapeDtypeStruct | None) -> Array:
             return x.astype(x.dtype if rate is None else jnp.result_type(x, rate.dtype, 1.0))
 
         y = jax.tree.unflatten(jax.tree.structure(y), map(typed, jax.tree.leaves(y), rates))
+        y = _varying_like((system, drive, self.grid, state), y)
         resolved = Problem(system, drive, self.grid, state, tuple(r is not None for r in rates))
         moving = resolved.split(y)
         residue = state.residue or [jnp.zeros_like(x) for x in moving]
@@ -100,6 +103,16 @@ class Problem(eqx.Module):
         )
 
 
+def _varying_like(inputs: PyTree, y: PyTree) -> PyTree:
+    """Under `shard_map`, a carry that will vary between devices must do so from the start."""
+    if not jax.sharding.get_abstract_mesh().manual_axes:
+        return y
+    zero = sum(
+        jnp.zeros_like(x, bool).any() for x in jax.tree.leaves(eqx.filter(inputs, eqx.is_array))
+    )
+    return jax.tree.map(lambda x: jnp.where(zero, jnp.zeros_like(x), x), y)
+
+
 def per_leaf(result: PyTree, y: PyTree, method: str) -> list[Any]:
     """What a method gave for each leaf of the state. One `None` stands for all leaves below it."""
 
@@ -127,13 +140,17 @@ def per_leaf(result: PyTree, y: PyTree, method: str) -> list[Any]:
     return leaves
 
 
-def _rates(system: AbstractSystem, y: PyTree, drive: PyTree, given: bool) -> list[Any]:
+def _rates(system: AbstractSystem, y: PyTree, drive_at: Callable, given: bool) -> list[Any]:
     """The shapes of the rates, leaf by leaf, or an error that says what does not fit."""
 
     def shapes(tree: PyTree) -> PyTree:
         return jax.tree.map(np.shape, tree)
 
     name = type(system).__name__
+    try:
+        drive = drive_at(jnp.zeros(()))
+    except TypeError as error:
+        raise ValueError(f"The stimuli in the drive cannot be added up: {error}") from error
     try:
         rates = jax.eval_shape(lambda: system.vector_field(jnp.zeros(()), y, drive))
     except (TypeError, ValueError, IndexError) as error:

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, PyTree
 
+from ..core.tracing import opened
 from .products import fast_products, is_product
 from .stepper import Carry, Stepper
 
@@ -110,17 +111,17 @@ def _unless_differentiated(plain: Callable[[], PyTree], other: Callable[[], PyTr
 
     first, result = jax.make_jaxpr(aligned(plain), return_shape=True)()
     second = jax.make_jaxpr(aligned(other))()
-    jaxprs, consts = (first.jaxpr, second.jaxpr), (first.consts, second.consts)
+    jaxprs, consts = (opened(first), opened(second)), (first.consts, second.consts)
 
     @jax.custom_jvp
     def either(consts: tuple[list[Any], list[Any]]) -> list[Array]:
-        return jax.core.eval_jaxpr(jaxprs[0], consts[0])
+        return jax.core.eval_jaxpr(jaxprs[0], [], *consts[0])
 
     def rule(primals: Any, tangents: Any) -> tuple[list[Array], list[Array]]:
         values = dict(enumerate(primals[0][1]))
         moved = {i: t for i, t in enumerate(tangents[0][1]) if not isinstance(t, SymbolicZero)}
         return jax.jvp(
-            lambda new: jax.core.eval_jaxpr(jaxprs[1], list((values | new).values())),
+            lambda new: jax.core.eval_jaxpr(jaxprs[1], [], *(values | new).values()),
             ({i: values[i] for i in moved},),
             (moved,),
         )

@@ -60,8 +60,8 @@ class LinearlyImplicit(diffrax.AbstractSolver[Any]):
         return terms.vf(t0, y0, args)
 
 
-def for_fixed_steps(solver: diffrax.AbstractSolver[Any]) -> diffrax.AbstractSolver[Any]:
-    """Check that a solver can take steps that stand alone, and complete it if need be."""
+def one_step(solver: diffrax.AbstractSolver[Any]) -> diffrax.AbstractSolver[Any]:
+    """Check that a solver can take steps that stand alone."""
     if isinstance(solver, diffrax.LeapfrogMidpoint | diffrax.ReversibleHeun):
         raise ValueError(
             f"solver={type(solver).__name__} remembers earlier steps, which stimulus edges and "
@@ -69,11 +69,6 @@ def for_fixed_steps(solver: diffrax.AbstractSolver[Any]) -> diffrax.AbstractSolv
         )
     if solver.term_structure not in (diffrax.AbstractTerm, diffrax.ODETerm):
         raise ValueError(f"solver={type(solver).__name__} does not solve a plain ODE.")
-    finder: Any = getattr(solver, "root_finder", None)
-    if finder is not None and not eqx.is_array_like(finder.rtol):
-        # Diffrax would take these from a step-size controller, and fixed steps have none.
-        newton = optimistix.Newton(rtol=1e-4, atol=1e-6)
-        return eqx.tree_at(lambda s: s.root_finder, solver, newton)
     return solver
 
 
@@ -116,11 +111,32 @@ def increment(
         for node, row in zip(nodes, rows):
             rates.append(field(node * dt, advanced(y, row)))
         return advanced(owed, solution)
+    finder: Any = getattr(solver, "root_finder", None)
+    if finder is not None and not eqx.is_array_like(finder.rtol):
+        solver, field, dt = _with_tolerances(solver, field, y, dt)
     term = diffrax.ODETerm(lambda t, change, _: field(t, jax.tree.map(jnp.add, y, change)))
     zero = jax.tree.map(jnp.zeros_like, y)
     change, *_, result = solver.step(term, *_span(y, dt), zero, None, prepared, True)
     solved = result == diffrax.RESULTS.successful
     return jax.tree.map(lambda x, r: jnp.where(solved, x + r, jnp.nan), change, owed)
+
+
+def _with_tolerances(solver: Any, field: Field, y: PyTree, dt: float) -> tuple[Any, Field, float]:
+    """Diffrax takes an implicit solver's tolerances from a controller, and fixed steps have none.
+
+    With time counted in steps, the unknowns have the units of the state, which sets their scale.
+    """
+
+    def per_step(t: Any, y: PyTree) -> PyTree:
+        return jax.tree.map(lambda rate: dt * rate, field(t * dt, y))
+
+    size = jax.lax.stop_gradient(optimistix.max_norm((y, per_step(0.0, y))))
+    precision = jnp.finfo(size.dtype)
+    tolerance: Any = float(precision.eps) ** 0.5
+    newton = optimistix.Newton(
+        tolerance, tolerance * (size + precision.tiny**0.5), cauchy_termination=False
+    )
+    return eqx.tree_at(lambda s: s.root_finder, solver, newton), per_step, 1.0
 
 
 def _span(y: PyTree, dt: float) -> tuple[Array, Array]:

@@ -46,7 +46,7 @@ class Stepper(eqx.Module):
                 f"{type(problem.system).__name__} has noise, so it needs key=jax.random.key(seed)."
             )
         self.problem, self.truncate = problem, truncate
-        self.solver = solvers.for_fixed_steps(problem.system.solver() if solver is None else solver)
+        self.solver = solvers.one_step(problem.system.solver() if solver is None else solver)
         y, zero = problem.state.y, jnp.int32(0)
         held = problem.drive.hold(problem.grid, problem.state.dt, problem.state.clock, zero)
         field = self._field(y, Inputs(self._time(zero), self._time(zero), held, None, None, None))

@@ -7,6 +7,7 @@ import math
 import os
 import platform
 import shutil
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -73,10 +74,14 @@ def complete_run(
     every: float,
 ) -> Run:
     """Do the work, or what is left of it, and write the folder. A finished one is left as it is."""
+    if out is None and jax.process_count() > 1:
+        raise ValueError("Several hosts must be given their common folder, with --out.")
     identity = {"name": name, **settings}
     folder = Path(out) if out is not None else next(_default_folders(name, identity))
     with claimed(folder, identity):
-        if not (folder / "summary.json").exists():
+        if (folder / "summary.json").exists():
+            warnings.warn(f"{folder} already holds this run, and is left as it is.", stacklevel=3)
+        else:
             outcome = work(Checkpoint(folder / "checkpoints", every))
             if jax.process_index() == 0:
                 _write(folder, {"name": name, "about": about, "settings": settings}, outcome)

@@ -41,6 +41,8 @@ class Table:
 
     def names(self, column: str, known: Sequence[str] | None = None) -> np.ndarray:
         self.check(self.text(column) == "", column, "is blank, but must name a cell")
+        hidden = self.frame[column].str.contains(r"[\x00-\x1f]")
+        self.check(hidden, column, "has a control character, which no cell's name may")
         strangers = self.frame[column][~self.frame[column].isin(known)] if known else ()
         if len(strangers):
             row = self.frame[column].eq(next(iter(strangers))).idxmax()
@@ -58,10 +60,15 @@ class Table:
         """Finite numbers. `blank` is what an empty field stands for, if one is allowed."""
         words = self.frame[column].str.replace("\N{MINUS SIGN}", "-")
         commas = words.str.contains(",")
+        points = words.str.contains(".", regex=False)
+        if self.delimiter == ";" and words[points].str.fullmatch(r"[+-]?[1-9]\d{0,2}\.\d{3}").all():
+            self.check(
+                points, column, "is ambiguous among semicolons: its point may mark thousands"
+            )
         if commas.any():
             # A comma is a decimal one only if something in the column shows that it must be.
             grouped = words.str.fullmatch(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
-            if grouped[commas].all() or words.str.contains(".", regex=False).any():
+            if grouped[commas].all() or points.any():
                 self.check(
                     commas,
                     column,
@@ -95,7 +102,10 @@ def read_table(
         title, delimiter, header = _find_header(path, lines, required)
         lines.seek(0)
         reader = csv.reader(
-            itertools.islice(lines, title + 1, None), delimiter=delimiter, skipinitialspace=True
+            itertools.islice(lines, title + 1, None),
+            delimiter=delimiter,
+            strict=True,
+            skipinitialspace=True,
         )
         numbered = ((title + 1 + reader.line_num, row) for row in reader)
         rows = {line: row for line, row in numbered if "".join(row).strip()}

@@ -42,12 +42,8 @@ Folder: TypeAlias = Checkpoint | str | os.PathLike | None
 @functools.lru_cache(maxsize=16)
 def program_digest(program: Program) -> str:
     """A fingerprint of what a program computes, the same in every process."""
-    jaxpr = program.jaxpr
-    consts, args = (
-        [jax.ShapeDtypeStruct(v.aval.shape, v.aval.dtype) for v in variables]
-        for variables in (jaxpr.constvars, jaxpr.invars)
-    )
-    traced = jax.jit(functools.partial(jax.core.eval_jaxpr, jaxpr)).trace(consts, *args)
+    shapes = [jax.ShapeDtypeStruct(v.aval.shape, v.aval.dtype) for v in program.jaxpr.invars]
+    traced = jax.jit(functools.partial(jax.core.eval_jaxpr, program.jaxpr, [])).trace(*shapes)
     return digest((traced.lower(lowering_platforms=("cpu",)).as_text(), program.data))
 
 
@@ -72,7 +68,7 @@ def claimed(folder: Path, identity: dict[str, Any]) -> Iterator[None]:
         else:
             write_json(record, identity)
         if jax.process_count() == 1:
-            for leftover in folder.glob(f".*{PARTIAL}"):
+            for leftover in folder.rglob(f".*{PARTIAL}"):
                 leftover.unlink()
         try:
             yield

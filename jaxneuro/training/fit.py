@@ -182,6 +182,6 @@ def _step(i: Array, job: _Job, old: _Progress) -> _Progress:
         old.losses.at[i].set(jnp.where(ok, value, jnp.nan)),
         largest,
         ok,
-        old.exploded | old.ok & jnp.isfinite(value) & (sensitivity > EXPLOSION * largest),
+        old.exploded | old.ok & jnp.isfinite(value) & (sensitivity > 1 + EXPLOSION * largest),
         old.dropped + jnp.where(ok, dropped, 0),
     )

@@ -65,7 +65,7 @@ def plan_members(function: Callable, axes: dict[str, list[Any]]) -> list[Plan]:
 
         examples = (np.asarray(columns[name][0]) for name in vmapped)
         closed, shapes, rest = eqx.filter_make_jaxpr(member)(*examples)
-        return Program(closed.jaxpr), list(closed.consts), eqx.combine(shapes, rest)
+        return Program(closed), list(closed.consts), eqx.combine(shapes, rest)
 
     first = {name: values[0] for name, values in axes.items() if name != "seed"}
 

@@ -55,6 +55,10 @@ def response_fitter(
         jnp.asarray(responses.trials / (responses.trials + 2 * typical), float),
     )
     kernels, anatomy = jnp.asarray(similarities(wiring), float), _Anatomy(wiring, data)
+    # Rows that repeat a pair stay on one side of a split.
+    pairs, pair = np.unique(
+        data.stimulated * len(wiring.cells) + data.recorded, return_inverse=True
+    )
     best_measured = responses.trials > typical if (responses.trials > typical).any() else True
 
     def fit_circuit(shrinkage: Array, rows: Measured) -> FitResult[_Params]:
@@ -66,7 +70,7 @@ def response_fitter(
 
     @jax.default_matmul_precision("highest")
     def member(key: PRNGKeyArray) -> dict[str, Any]:
-        rank = jax.random.permutation(key, len(tamed)) / len(tamed)
+        rank = jax.random.permutation(key, len(pairs))[pair] / len(pairs)
         training, tuning, both = (
             data._replace(weight=data.weight * rows)
             for rows in (rank < 0.7, (rank >= 0.7) & (rank < 0.85), rank < 0.85)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.core
 import numpy as np
-from jax.extend.core import DebugInfo, Jaxpr, Literal
+from jax.extend.core import Jaxpr, Literal
 from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array
 
@@ -20,8 +20,6 @@ from ..core.files import from_host, is_key
 from ..core.tracing import Program
 from .devices import MEMBERS, local_mesh
 from .loops import is_long_loop, stretches
-
-_PART = DebugInfo("sweep", "stage", None, None)
 
 
 class Position(NamedTuple):
@@ -38,8 +36,10 @@ class Stages:
 
     def __init__(self, program: Program) -> None:
         self.jaxpr = program.jaxpr
+        self.shared = self.jaxpr.invars[: program.consts]
+        self.inputs = self.jaxpr.invars[program.consts :]
         self.loops = [eqn for eqn in self.jaxpr.eqns if is_long_loop(eqn)]
-        self.varying = set(self.jaxpr.invars)
+        self.varying = set(self.inputs)
         for eqn in self.jaxpr.eqns:
             if is_long_loop(eqn) or any(map(self._varies, eqn.invars)):
                 self.varying.update(eqn.outvars)
@@ -54,7 +54,7 @@ class Stages:
 
     def _known(self, loop: int) -> list[Any]:
         """The variables at hand when a loop is to begin."""
-        return [*self.jaxpr.invars, *(v for eqn in self.loops[:loop] for v in eqn.outvars)]
+        return [*self.inputs, *(v for eqn in self.loops[:loop] for v in eqn.outvars)]
 
     def _straight(self, loop: int) -> "_Piece":
         """From the inputs and the earlier loops' results to this loop's inputs, or the end."""
@@ -66,13 +66,16 @@ class Stages:
         known, eqns = self._known(loop), [eqn for eqn in eqns if not is_long_loop(eqn)]
 
         part = Jaxpr(
-            [], [*self.jaxpr.constvars, *known], list(outputs), eqns, self.jaxpr.effects, _PART
+            [],
+            [*self.shared, *known],
+            list(outputs),
+            eqns,
+            self.jaxpr.effects,
+            self.jaxpr.debug_info,
         )
         function = functools.partial(jax.core.eval_jaxpr, part, [])
-        shapes = [v.aval for v in (*self.jaxpr.constvars, *known)]
-        return _Piece(
-            function, shapes, [False] * len(self.jaxpr.constvars) + [True] * len(known), own
-        )
+        shapes = [v.aval for v in (*self.shared, *known)]
+        return _Piece(function, shapes, [False] * len(self.shared) + [True] * len(known), own)
 
     def _own(self, eqn: Any) -> list[bool]:
         """Which of a loop's inputs each member has for itself."""
@@ -114,7 +117,7 @@ class Stages:
         `inputs` begins with the consts.
         """
         (straights, loops), saved = self.pieces, start or Position(0, 0, [])
-        types = [v.aval.dtype for v in self._known(len(loops))[len(self.jaxpr.invars) :]]
+        types = [v.aval.dtype for v in self._known(len(loops))[len(self.inputs) :]]
         resumed, results = [from_host(x, dtype) for x, dtype in zip(saved.arrays, types)], []
         for i, (straight, loop) in enumerate(zip(straights, loops)):
             size = len(self.loops[i].outvars)

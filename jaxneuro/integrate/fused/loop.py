@@ -9,6 +9,7 @@ import jax.core
 import jax.numpy as jnp
 from jaxtyping import Array, PyTree
 
+from ...core.tracing import opened
 from ..scan import scalars, scan_chunk
 from .scalars import Program, UnfusableError, live_equations
 
@@ -33,12 +34,12 @@ class Stage:
 
     def __init__(self, function: Callable, carry: PyTree, x: PyTree) -> None:
         closed, self.result = jax.make_jaxpr(lambda *a: function(*a), return_shape=True)(carry, x)
-        self.jaxpr: Any = closed.jaxpr
-        consts = closed.consts
-        live = live_equations(self.jaxpr)[1]
-        self.x_vars = self.jaxpr.invars[len(self.jaxpr.invars) - len(jax.tree.leaves(x)) :]
+        self.jaxpr = opened(closed)
+        inputs, live = self.jaxpr.invars, live_equations(self.jaxpr)[1]
+        self.const_vars = inputs[: len(closed.consts)]
+        self.x_vars = inputs[len(inputs) - len(jax.tree.leaves(x)) :]
         self.x_used = [v for v in self.x_vars if v in live]
-        pairs = list(zip(self.jaxpr.constvars, consts))
+        pairs = list(zip(self.const_vars, closed.consts))
         self.constants = {v: c for v, c in pairs if not isinstance(c, jax.core.Tracer)}
         self.param_vars = [v for v, _ in pairs if v in live and v not in self.constants]
         self._traced = [c for v, c in pairs if v in self.param_vars]
@@ -60,8 +61,8 @@ class Stage:
         def read(v: Any) -> Any:
             return known[v] if v in known else jnp.zeros(v.aval.shape, v.aval.dtype)
 
-        consts, xs = (list(map(read, vs)) for vs in (self.jaxpr.constvars, self.x_vars))
-        return jax.core.eval_jaxpr(self.jaxpr, consts, *carry, *xs)
+        consts, xs = (list(map(read, vs)) for vs in (self.const_vars, self.x_vars))
+        return jax.core.eval_jaxpr(self.jaxpr, [], *consts, *carry, *xs)
 
 
 class Loop:
@@ -69,6 +70,8 @@ class Loop:
 
     def __init__(self, step: Callable, observe: Callable, carry: PyTree, x: PyTree) -> None:
         _require_small(jax.tree.leaves(carry), 2 * MAX_SCALARS)
+        if any(jax.typeof(c).manual_axis_type.varying for c in jax.tree.leaves(carry)):
+            raise UnfusableError("under shard_map, kernels need check_vma=False")
         self.stages = Stage(step, carry, x), Stage(observe, carry, x)
         self.dtype = jnp.result_type(*jax.tree.leaves(carry), 1.0)
         self.params = [p for stage in self.stages for p in stage.take_params(self.dtype)]
