@@ -161,3 +161,14 @@ def test_new_seeds_and_settings_compile_nothing(compilations):
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         jn.sweep(training, *arguments)
+
+
+def test_a_failure_is_flagged_even_if_its_flag_is_dropped():
+    def fitted(key, x):
+        return jn.fit(jn.constrain(x), jnp.sqrt, steps=5, learning_rate=1.0).model
+
+    def early(key, x):
+        return jn.simulate(Growth(x / 5), duration=1, dt=0.01).ys[0]
+
+    for member in (fitted, early, lambda key, x: 1 / (x - 2.5)):
+        assert jn.sweep(member, 1, {"x": [2.5, 99.0]}).ok.values.tolist() == [[False, True]]

@@ -7,7 +7,7 @@ and its program is what compiled code is kept under.
 
 import hashlib
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import equinox as eqx
@@ -15,7 +15,7 @@ import jax
 import jax.core
 import numpy as np
 from jax.extend.core import DebugInfo, Jaxpr, Literal
-from jaxtyping import PyTree
+from jaxtyping import Array, Bool, PyTree
 
 from .files import to_host
 
@@ -32,18 +32,29 @@ def digest(tree: PyTree) -> str:
     return "#" + summary.hexdigest()[:16]
 
 
-def opened(closed: Any) -> Any:
+@jax.jit
+def reported(ok: Bool[Array, ""]) -> Bool[Array, ""]:
+    """Mark a verb's flag of success, so that `sweep` finds it even if the caller drops it."""
+    return ok.all() & True
+
+
+def reports(closed: Any) -> list[Any]:
+    """The variables that `reported` has marked."""
+    return [eqn.outvars[0] for eqn in closed.jaxpr.eqns if eqn.params.get("name") == "reported"]
+
+
+def opened(closed: Any, extra_outputs: Sequence[Any] = ()) -> Any:
     """A jaxpr that takes its consts as its first inputs, and keeps no hold on their values."""
     jaxpr, about = closed.jaxpr, DebugInfo("jaxneuro", "program", None, None)
     inputs = [*jaxpr.constvars, *jaxpr.invars]
-    return Jaxpr([], inputs, jaxpr.outvars, jaxpr.eqns, jaxpr.effects, about)
+    return Jaxpr([], inputs, [*jaxpr.outvars, *extra_outputs], jaxpr.eqns, jaxpr.effects, about)
 
 
 class Program:
     """A closed jaxpr without its consts, equal to any other that does the same."""
 
-    def __init__(self, closed: Any) -> None:
-        self.jaxpr, self.consts = opened(closed), len(closed.consts)
+    def __init__(self, closed: Any, extra_outputs: Sequence[Any] = ()) -> None:
+        self.jaxpr, self.consts = opened(closed, extra_outputs), len(closed.consts)
         self._form, self.data = _describe(self.jaxpr)
         """A fingerprint of the arrays that are built into it."""
 

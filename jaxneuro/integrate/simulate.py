@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, PRNGKeyArray, PyTree
 from ..core.checks import is_concrete, require_count, unknown
 from ..core.clock import count_steps
 from ..core.system import AbstractSystem
+from ..core.tracing import reported
 from . import adaptive, scan
 from .fused import engine as fused
 from .fused.scalars import UnfusableError
@@ -84,7 +85,7 @@ def conclude(
     ts = problem.state.time + counts * (every * problem.state.dt)
     if is_concrete(ok) and not ok:
         raise _failure(problem, ts, ys)
-    return Trace(ts, ys, final, ok)
+    return Trace(ts, ys, final, ok if is_concrete(ok) else reported(ok))
 
 
 class Choice(NamedTuple):

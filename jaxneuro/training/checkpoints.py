@@ -32,11 +32,9 @@ class Checkpoint:
     def __post_init__(self) -> None:
         require_positive("Checkpoint.every", self.every)
 
-    def __truediv__(self, name: str) -> "Checkpoint":
-        return Checkpoint(Path(self.folder, name), self.every)
-
 
 Folder: TypeAlias = Checkpoint | str | os.PathLike | None
+PROGRAM = "the code or the data that it uses"
 
 
 @functools.lru_cache(maxsize=16)
@@ -96,9 +94,6 @@ def _compare(folder: Path, old: dict[str, Any], new: dict[str, Any]) -> None:
         )
 
 
-PROGRAM = "the code or the data that it uses"
-
-
 class Keeper:
     """Says when to save, and saves. Without a folder, it does neither."""
 
@@ -119,10 +114,10 @@ class Keeper:
         self.ticked = time.monotonic()
 
     def stop_if_asked(self) -> None:
+        if self.signal == signal.SIGINT:
+            raise KeyboardInterrupt
         if self.signal:
-            raise (
-                KeyboardInterrupt if self.signal == signal.SIGINT else SystemExit(128 + self.signal)
-            )
+            raise SystemExit(128 + self.signal)
 
     def write(self, name: str, arrays: Sequence[Any], header: Any) -> None:
         if self.folder:

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from ..core.checks import is_concrete, require_count, require_positive
 from ..core.constraints import floats_as_arrays
+from ..core.tracing import reported
 from .checkpoints import Folder
 from .fit import FitResult, warn_of_trouble
 from .loops import long_loop
@@ -144,7 +145,7 @@ def evolve(
     end = long_loop(
         step, steps, (objective, search, key), first, "evolve", inputs, checkpoint, progress
     )
-    ok, no = jnp.isfinite(end.losses).any(), jnp.array(False)
+    ok, no = reported(jnp.isfinite(end.losses).any()), jnp.array(False)
     if is_concrete(ok):
         warn_of_trouble(end.losses, ok, no, no)
     return FitResult(objective.model(unravel(end.sound)), end.losses, ok, no, jnp.int32(0))

@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from ..core.checks import is_concrete, require, require_count
 from ..core.constraints import floats_as_arrays
+from ..core.tracing import reported
 from .checkpoints import Folder
 from .loops import long_loop
 from .objective import Objective, finite, firm
@@ -83,7 +84,9 @@ def fit(
     end = long_loop(
         _step, steps, job, _begin(job, params, steps), "fit", inputs, checkpoint, progress
     )
-    result = FitResult(objective.model(end.params), end.losses, end.ok, end.exploded, end.dropped)
+    result = FitResult(
+        objective.model(end.params), end.losses, reported(end.ok), end.exploded, end.dropped
+    )
     if is_concrete((end.ok, end.losses)):
         warn_of_trouble(end.losses, end.ok, end.exploded, end.dropped)
     return result

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from ..core.checks import require, require_count
-from ..core.tracing import Program
+from ..core.tracing import Program, reports
 
 
 class Plan(NamedTuple):
@@ -65,7 +65,7 @@ def plan_members(function: Callable, axes: dict[str, list[Any]]) -> list[Plan]:
 
         examples = (np.asarray(columns[name][0]) for name in vmapped)
         closed, shapes, rest = eqx.filter_make_jaxpr(member)(*examples)
-        return Program(closed), list(closed.consts), eqx.combine(shapes, rest)
+        return Program(closed, reports(closed)), list(closed.consts), eqx.combine(shapes, rest)
 
     first = {name: values[0] for name, values in axes.items() if name != "seed"}
 
@@ -81,7 +81,7 @@ def plan_members(function: Callable, axes: dict[str, list[Any]]) -> list[Plan]:
         vmapped = ["seed", *(name for name in vmapped[1:] if traces(["seed", name]))]
     # Checks on values pass over traced ones, so let them see each setting's extremes.
     for extreme in (min, max) if len(vmapped) > 1 else ():
-        with contextlib.suppress(TypeError, AttributeError):
+        with contextlib.suppress(TypeError, AttributeError, ArithmeticError):
             trace(["seed"], first | {name: extreme(axes[name]) for name in vmapped[1:]})
     shape = tuple(map(len, axes.values()))
     places, plans = np.arange(math.prod(shape)).reshape(shape), []

@@ -10,6 +10,7 @@ import xarray as xr
 from jaxtyping import PyTree
 from xarray.core import indexing
 
+from ..core.constraints import Frozen
 from ..core.files import from_host, is_key
 from ..core.system import AbstractSystem
 from ..integrate.trace import Trace
@@ -25,6 +26,7 @@ class Group(NamedTuple):
     shapes: PyTree
     """One member's result, with `ShapeDtypeStruct`s for its arrays."""
     arrays: list[np.ndarray]
+    """The result's arrays, and then the flags of the verbs that the members called."""
 
 
 class _Rows(NamedTuple):
@@ -48,7 +50,7 @@ def to_dataset(
             ),
             group.shapes,
         )
-        ok.flat[group.places] = _ok(result, len(group.places))
+        ok.flat[group.places] = _ok(result, list(arrays), len(group.places))
         for name, part in _named(result, "").items():
             columns.setdefault(name, []).append((group.places, part))
     columns.pop("ok", None)
@@ -97,20 +99,22 @@ def _named(result: PyTree, prefix: str) -> dict[str, Any]:
     return named
 
 
-def _ok(result: PyTree, members: int) -> np.ndarray:
-    """False where a result has a false `ok`, or a NaN."""
-    ok = np.ones(members, bool)
-    for path, leaf in jax.tree.leaves_with_path(result, _is_rows):
-        if _is_rows(leaf) and jax.tree_util.keystr(path[-1:], simple=True) == "ok":
-            ok &= leaf.values.reshape(members, -1).all(1)
-        elif _is_rows(leaf) and leaf.values.dtype.kind in "fc":
-            ok &= ~np.isnan(leaf.values).any(tuple(range(1, leaf.values.ndim)))
-    for part in jax.tree.leaves(result, lambda x: isinstance(x, FitResult)):
+def _ok(result: PyTree, flags: list[np.ndarray], members: int) -> np.ndarray:
+    """False where a verb failed, or a result has a false `ok` or is not finite."""
+
+    def is_whole(x: Any) -> bool:  # bounds may be infinite, and a verb knows best how it did
+        return isinstance(x, _Rows | Frozen | FitResult | LearnResult | Trace)
+
+    for path, part in jax.tree.leaves_with_path(result, is_whole):
+        fields = vars(part) if isinstance(part, FitResult | LearnResult | Trace) else {}
         if isinstance(part, FitResult):
-            warn_of_trouble(
-                *(vars(part)[x].values for x in ("losses", "ok", "exploded", "dropped"))
-            )
-    return ok
+            warn_of_trouble(*(fields[x].values for x in ("losses", "ok", "exploded", "dropped")))
+        if fields:
+            flags.append(fields["ok"].values)
+        elif _is_rows(part):
+            is_flag = jax.tree_util.keystr(path[-1:], simple=True) == "ok"
+            flags.append(part.values if is_flag else np.isfinite(part.values))
+    return np.all([np.ones(members), *(x.all(tuple(range(1, x.ndim))) for x in flags)], 0)
 
 
 def _stacked(parts: list[tuple[np.ndarray, Any]], shape: tuple[int, ...]) -> np.ndarray:

@@ -6,20 +6,18 @@ then run in stretches on plain arrays, so a whole batch of training runs can be 
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import jax
 import jax.core
-import numpy as np
 from jax.extend.core import Jaxpr, Literal
-from jax.sharding import NamedSharding, PartitionSpec
-from jaxtyping import Array
 
 from ..core.files import from_host, is_key
 from ..core.tracing import Program
-from .devices import MEMBERS, local_mesh
+from .devices import local_mesh
 from .loops import is_long_loop, stretches
+from .pieces import Piece
 
 
 class Position(NamedTuple):
@@ -56,7 +54,7 @@ class Stages:
         """The variables at hand when a loop is to begin."""
         return [*self.inputs, *(v for eqn in self.loops[:loop] for v in eqn.outvars)]
 
-    def _straight(self, loop: int) -> "_Piece":
+    def _straight(self, loop: int) -> Piece:
         """From the inputs and the earlier loops' results to this loop's inputs, or the end."""
         eqns, outputs, own = self.jaxpr.eqns, self.jaxpr.outvars, [True] * len(self.jaxpr.outvars)
         if loop < len(self.loops):
@@ -64,38 +62,26 @@ class Stages:
             eqns = eqns[: next(i for i, other in enumerate(eqns) if other is eqn)]
             outputs, own = eqn.invars, self._own(eqn)
         known, eqns = self._known(loop), [eqn for eqn in eqns if not is_long_loop(eqn)]
-
-        part = Jaxpr(
-            [],
-            [*self.shared, *known],
-            list(outputs),
-            eqns,
-            self.jaxpr.effects,
-            self.jaxpr.debug_info,
-        )
+        whole, inputs = self.jaxpr, [*self.shared, *known]
+        part = Jaxpr([], inputs, list(outputs), eqns, whole.effects, whole.debug_info)
         function = functools.partial(jax.core.eval_jaxpr, part, [])
-        shapes = [v.aval for v in (*self.shared, *known)]
-        return _Piece(function, shapes, [False] * len(self.shared) + [True] * len(known), own)
+        own_inputs = [False] * len(self.shared) + [True] * len(known)
+        return Piece(function, [v.aval for v in inputs], own_inputs, own)
 
     def _own(self, eqn: Any) -> list[bool]:
         """Which of a loop's inputs each member has for itself."""
-        return [self._varies(v) for v in eqn.invars[: -len(eqn.outvars)]] + [True] * len(
-            eqn.outvars
-        )
+        carried = len(eqn.outvars)
+        return [self._varies(v) for v in eqn.invars[:-carried]] + [True] * carried
 
-    def _loop(self, eqn: Any) -> "_Piece":
-        def function(*arrays: Array) -> list[Array]:
-            return eqn.primitive.bind(*arrays, **eqn.params)
-
-        return _Piece(
-            function, [v.aval for v in eqn.invars], self._own(eqn), [True] * len(eqn.outvars)
-        )
+    def _loop(self, eqn: Any) -> Piece:
+        function = functools.partial(eqn.primitive.bind, **eqn.params)
+        shapes = [v.aval for v in eqn.invars]
+        return Piece(function, shapes, self._own(eqn), [True] * len(eqn.outvars))
 
     @functools.cached_property
-    def pieces(self) -> tuple[list["_Piece"], list["_Piece"]]:
-        return [self._straight(i) for i in range(len(self.loops) + 1)], list(
-            map(self._loop, self.loops)
-        )
+    def pieces(self) -> tuple[list[Piece], list[Piece]]:
+        straights = [self._straight(i) for i in range(len(self.loops) + 1)]
+        return straights, [self._loop(eqn) for eqn in self.loops]
 
     @property
     def resident(self) -> int:
@@ -125,16 +111,7 @@ class Stages:
             if i >= saved.loop:
                 *constants, _, count = (operands := straight(members, *inputs, *results))[:-size]
                 begin, first = (saved.done, carry) if carry else (0, operands[-size:])
-
-                def advance(
-                    begin: Any,
-                    end: Any,
-                    carry: list,
-                    loop: _Piece = loop,
-                    constants: list = constants,
-                ) -> list:
-                    return loop(members, *constants, begin, end, *carry)
-
+                advance = functools.partial(_advance, loop, members, constants)
                 for done, carry in stretches(advance, begin, int(count), first, seconds):
                     yield (i + done / int(count)) / len(loops), Position(i, done, results + carry)
             results = results + carry
@@ -147,63 +124,9 @@ def staged(program: Program) -> Stages:
     return Stages(program)
 
 
+def _advance(loop: Piece, members: int, constants: list, begin: Any, end: Any, carry: list) -> list:
+    return loop(members, *constants, begin, end, *carry)
+
+
 def _bytes(variables: Iterable[Any]) -> int:
     return sum(v.aval.size * v.aval.dtype.itemsize for v in variables)
-
-
-class _Piece:
-    """A function of one member, compiled for a count of members that the local devices share."""
-
-    def __init__(
-        self,
-        function: Callable,
-        shapes: Sequence[Any],
-        own: Sequence[bool],
-        own_results: Sequence[bool],
-    ) -> None:
-        self.function, self.shapes, self.own, self.own_results = function, shapes, own, own_results
-        self.executables: dict[int, Any] = {}
-
-    def compiled(self, members: int) -> Any:
-        if members not in self.executables:
-            mesh, sides = local_mesh(), (self.own, self.own_results)
-            axes_in, axes_out = ([0 if own else None for own in side] for side in sides)
-            specs_in, specs_out = (
-                [PartitionSpec(MEMBERS) if own else PartitionSpec() for own in side]
-                for side in sides
-            )
-            batched = jax.vmap(self.function, tuple(axes_in), axes_out)
-            if mesh.size > 1:
-                # Members need nothing from each other, and no compiler can split a fused kernel.
-                batched = jax.shard_map(
-                    batched,
-                    mesh=mesh,
-                    in_specs=tuple(specs_in),
-                    out_specs=specs_out,
-                    check_vma=False,
-                )
-            shapes = [
-                jax.ShapeDtypeStruct(
-                    (members, *x.shape) if own else x.shape,
-                    x.dtype,
-                    sharding=NamedSharding(mesh, spec),
-                )
-                for x, own, spec in zip(self.shapes, self.own, specs_in)
-            ]
-            self.executables[members] = (
-                jax.jit(batched).lower(*shapes).compile(),
-                [s.sharding for s in shapes],
-            )
-        return self.executables[members]
-
-    def memory(self, members: int) -> int:
-        needs = self.compiled(members)[0].memory_analysis()
-        return needs.argument_size_in_bytes + needs.output_size_in_bytes + needs.temp_size_in_bytes
-
-    def __call__(self, members: int, *arrays: Any) -> list[Array]:
-        executable, shardings = self.compiled(members)
-        arrays = tuple(
-            x if isinstance(x, jax.Array) else np.asarray(x, like.dtype)
-            for x, like in zip(arrays, self.shapes)
-        )
-        return executable(*jax.device_put(list(arrays), shardings))
