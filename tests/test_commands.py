@@ -267,3 +267,15 @@ def test_the_real_connectome_predicts_unseen_responses(seeds, data, tmp_path):
         atlas / "wiring.csv", pd.read_csv(atlas / "responses.csv"), tmp_path, "--seeds", seeds
     )
     assert predicted.prediction[truth.trials >= 4].corr(truth.response) >= 0.36
+
+
+def test_a_wiring_of_unknown_sizes_fits_responses_of_the_opposite_sign(tmp_path):
+    cells = np.arange(10)
+    chain = {"pre": cells[:-1], "post": cells[1:], "type": "electrical", "weight": 0}
+    pd.DataFrame(chain).to_csv(tmp_path / "wiring.csv", index=False)
+    a, b = np.indices((10, 10)).reshape(2, -1)
+    responses = {"stimulated": a, "recorded": b, "response": -(0.5 ** abs(a - b))}
+    pd.DataFrame(responses).to_csv(tmp_path / "responses.csv", index=False)
+    tables = tmp_path / "wiring.csv", tmp_path / "responses.csv"
+    run = experiments.fit_responses(*tables, out=tmp_path / "fit", seeds=1)
+    assert run.summary["members"][0]["validation_circuit"] > 0.9

@@ -163,7 +163,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
 
 
 EXPERIMENT = Experiment(
-    "Fitness gradients through the closed loop teach a linear six-cell worm to climb a gradient",
+    "Fitness gradients through the closed loop teach a worm's linear network chemotaxis",
     Settings(),
     quick={"steps": 10, "training_duration": 60.0, "test_duration": 100.0},
     seeds=16,

@@ -96,7 +96,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
 
 
 EXPERIMENT = Experiment(
-    "FORCE learning teaches a chaotic 1,000-unit network to generate four sines",
+    "FORCE learning teaches a chaotic network to generate four sines",
     Settings(),
     quick={"units": 200, "training_duration": 2.4, "test_duration": 1.2},
     seeds=8,

@@ -208,7 +208,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
 
 
 EXPERIMENT = Experiment(
-    "Backprop through time fits the leech's 4-40-8 local bending circuit to synthetic targets",
+    "Backprop through time fits the leech's local bending circuit to synthetic targets",
     Settings(),
     quick={"pairs": 4, "steps": 30, "duration": 1.0},
     seeds=4,

@@ -85,7 +85,7 @@ class Kriging(eqx.Module):
     ) -> Float[Array, "recorded stimulated"]:
         """The prediction for every pair, given the known responses."""
         # The small factors give every field the same natural step size.
-        likeness = kernels / jnp.sqrt(jnp.mean(kernels**2, (1, 2), keepdims=True))
+        likeness = kernels / jnp.sqrt(jnp.mean(kernels**2, (1, 2), keepdims=True) + 1e-12)
         mean = (1 + 0.2 * self.trust) * circuit + 0.1 * jnp.tensordot(self.trend, likeness, 1)
         size = (mean**2 + 0.1) ** (0.1 * self.power)
         across = jnp.tensordot(jnp.exp(self.log_covariance), kernels, 1)

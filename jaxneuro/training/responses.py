@@ -140,8 +140,11 @@ class _Anatomy:
             tie=wiring.tie,
         )
         self.start = _Params(change, jnp.zeros((2, len(wiring.cells))), jnp.zeros(4), jnp.zeros(()))
+        # The readout starts at the data's size, and with its sign: a stimulus may hyperpolarise.
         self.gain = 1.0
-        self.gain /= float(jnp.abs(data.of(self.model(self.start).from_circuit())).mean()) or 1.0
+        unscaled = data.of(self.model(self.start).from_circuit())
+        sign = 1 if data.weight * unscaled @ jnp.tanh(data.response) >= 0 else -1
+        self.gain = sign / (float(jnp.abs(unscaled).mean()) or 1.0)
 
     def weight(self, params: _Params) -> Float[Array, " rows"]:
         """In the units of the wiring table."""
