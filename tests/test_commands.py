@@ -115,10 +115,16 @@ def test_force_learns_four_sines(tmp_path):
     assert experiments.run("force", seeds=32, out=tmp_path).results.error.median() < 0.05
 
 
+def cached_programs():
+    """The compilation cache's entries, less those that only move an array to the device."""
+    names = os.listdir(os.path.join(os.environ["XDG_CACHE_HOME"], "jaxneuro"))
+    return {name for name in names if not name.startswith("jit_stage")}
+
+
 def test_a_killed_command_resumes_and_no_result_is_overwritten(tmp_path):
     command = ["run", "leech", "--quick", "--set", "steps=1500", "--checkpoint-every", 0.2]
     assert "Results are in" in succeed(*command, "--out", tmp_path / "unbroken")
-    cached = set(os.listdir(os.path.join(os.environ["XDG_CACHE_HOME"], "jaxneuro")))
+    cached = cached_programs()
     for number in (signal.SIGINT, signal.SIGKILL):
         process = subprocess.Popen(
             [*COMMAND, *map(str, command)], cwd=tmp_path, stderr=subprocess.PIPE, text=True
@@ -139,9 +145,7 @@ def test_a_killed_command_resumes_and_no_result_is_overwritten(tmp_path):
     xr.testing.assert_identical(
         *(experiments.Run(x).results for x in (folder, tmp_path / "unbroken"))
     )
-    assert (
-        cached == set(os.listdir(os.path.join(os.environ["XDG_CACHE_HOME"], "jaxneuro"))) != set()
-    )
+    assert cached == cached_programs() != set()
     before = contents(folder)
     succeed(*command, "--out", folder)
     assert "seeds was 2 and is now 3" in refused(*command, "--seeds", 3, "--out", folder)

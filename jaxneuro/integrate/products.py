@@ -58,7 +58,7 @@ def _dot(a: Array, b: Array, **params: Any) -> Array:
 def _on_cpu(a: Array, b: Array, **params: Any) -> Array:
     result = jax.eval_shape(functools.partial(_dot, **params), a, b)
     vector, matrix = sorted(
-        map(_Factor, (a, b), *params["dimension_numbers"]), key=lambda f: f.x.size
+        map(Factor, (a, b), *params["dimension_numbers"]), key=lambda f: f.x.size
     )
     terms, outputs = matrix.size(matrix.summed), matrix.size(matrix.free)
     if vector.size(vector.free) > 1 or min(terms, outputs) < 16 or a.dtype != result.dtype:
@@ -80,8 +80,10 @@ def _on_cpu(a: Array, b: Array, **params: Any) -> Array:
     return barrier(total + sum(part(i, 1) for i in range(16 * size, terms))).reshape(result.shape)
 
 
-class _Factor(NamedTuple):
-    x: Array
+class Factor(NamedTuple):
+    """One side of a `dot_general`."""
+
+    x: Any
     summed: Sequence[int]
     batch: Sequence[int]
 
@@ -92,11 +94,11 @@ class _Factor(NamedTuple):
     def size(self, axes: Sequence[int]) -> int:
         return math.prod(self.x.shape[axis] for axis in axes)
 
-    def arranged(self, summed_last: bool) -> Array:
+    def arranged(self, summed_last: bool) -> Any:
         """With one axis for what is summed and one for what is not, after any batch of several."""
         groups = (self.free, self.summed) if summed_last else (self.summed, self.free)
         batch = [self.size(self.batch)] if self.size(self.batch) > 1 else []
-        moved = self.x.transpose(*self.batch, *groups[0], *groups[1])
+        moved = self.x.transpose((*self.batch, *groups[0], *groups[1]))
         return moved.reshape(*batch, *map(self.size, groups))
 
 

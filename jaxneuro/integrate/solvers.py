@@ -133,9 +133,7 @@ def _with_tolerances(solver: Any, field: Field, y: PyTree, dt: float) -> tuple[A
     size = jax.lax.stop_gradient(optimistix.max_norm((y, per_step(0.0, y))))
     precision = jnp.finfo(size.dtype)
     tolerance: Any = float(precision.eps) ** 0.5
-    newton = optimistix.Newton(
-        tolerance, tolerance * (size + precision.tiny**0.5), cauchy_termination=False
-    )
+    newton = optimistix.Newton(tolerance, tolerance * (size + precision.tiny**0.5))
     return eqx.tree_at(lambda s: s.root_finder, solver, newton), per_step, 1.0
 
 

@@ -67,21 +67,8 @@ def chemical_edges(cells: Sequence[str], groups: Sequence[Chemical]) -> tuple[li
         pre, post = find_cells(cells, group.pre), find_cells(cells, group.post)
         for component, (tau, weight) in enumerate(group.components()):
             require_finite("Chemical.weight", weight)
-            tie = np.frompyfunc(
-                lambda x, i=component: f"{x} ({i})" if i and x not in (None, "") else x, 1, 1
-            )
-            source = taus.index(tau) * len(cells) + pre
-            columns.append(
-                _flat(
-                    "Chemical",
-                    source,
-                    post,
-                    weight,
-                    group.sign,
-                    group.fixed,
-                    tie(np.asarray(group.tie, object)),
-                )
-            )
+            source, tie = taus.index(tau) * len(cells) + pre, _labels(group.tie, component)
+            columns.append(_flat("Chemical", source, post, weight, group.sign, group.fixed, tie))
     return taus, _edges(columns, (len(taus) * len(cells), len(cells)), diffusive=False)
 
 
@@ -90,12 +77,18 @@ def electrical_edges(cells: Sequence[str], groups: Sequence[Electrical]) -> Edge
     for group in groups:
         require("Electrical.conductance", group.conductance, lambda g: g >= 0, "zero or more")
         a, b = find_cells(cells, group.a), find_cells(cells, group.b)
-        columns.append(
-            _flat(
-                "Electrical", a, b, group.conductance, 1, group.fixed, np.asarray(group.tie, object)
-            )
-        )
+        tie = _labels(group.tie, 0)
+        columns.append(_flat("Electrical", a, b, group.conductance, 1, group.fixed, tie))
     return _edges(columns, (len(cells), len(cells)), diffusive=True)
+
+
+def _labels(tie: Any, component: int) -> np.ndarray:
+    """Tie labels that differ between a synapse's components."""
+
+    def label(x: Any) -> Any:
+        return f"{x} ({component})" if component and x not in (None, "") else x
+
+    return np.asarray(np.frompyfunc(label, 1, 1)(np.asarray(tie, object)), object)
 
 
 def _flat(kind: str, *columns: Any) -> list[Any]:

@@ -1,6 +1,6 @@
 """`learn`: apply an online rule while a system runs. `force` is `learn` with least squares."""
 
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
 
 import diffrax
 import equinox as eqx
@@ -23,6 +23,14 @@ from .loops import long_loop
 from .rules import RLS, AbstractRule
 
 System = TypeVar("System", bound=AbstractSystem)
+
+
+class Readable(Protocol):
+    """A system whose output is `features(state) @ readout`."""
+
+    readout: Float[Array, "features outputs"]
+
+    def features(self, state: PyTree) -> Float[Array, " features"]: ...
 
 
 class LearnResult(eqx.Module, Generic[System]):
@@ -152,8 +160,8 @@ def _begin(
 ) -> tuple[_Job, _Progress]:
     with jax.default_matmul_precision("highest"):
         stepper = Stepper(problem.resolve(), solver)
-    state, system = stepper.problem.state, stepper.problem.system
-    weights = system.readout.astype(stepper.problem.dtype)  # pyright: ignore[reportAttributeAccessIssue]
+    state, system = stepper.problem.state, cast(Readable, stepper.problem.system)
+    weights = system.readout.astype(stepper.problem.dtype)
     memory, fed_back, lead = rule.init(weights), weights, jnp.int32(0)
     if state.learning is not None:
         if jax.tree.map(jnp.shape, state.learning.memory) != jax.tree.map(jnp.shape, memory):
@@ -189,16 +197,11 @@ def _block(block: Array, job: _Job, old: _Progress) -> _Progress:
         (carry, fed_back), ys = jax.lax.scan(
             fast_products(step), (old.carry, old.fed_back), xs[1], unroll=min(job.every, 2)
         )
-        features = job.stepper.problem.system.features(carry.y) * inside[-1]  # pyright: ignore[reportAttributeAccessIssue]
-        change, memory = fast_products(job.rule.update)(
-            old.memory, slot, features, ys[-1] - target[-1]
-        )
-        return old._replace(
-            carry=carry,
-            weights=old.weights + change.astype(old.weights.dtype),
-            fed_back=fed_back,
-            memory=memory,
-        ), ys
+        features = cast(Readable, job.stepper.problem.system).features(carry.y) * inside[-1]
+        error = ys[-1] - target[-1]
+        change, memory = fast_products(job.rule.update)(old.memory, slot, features, error)
+        weights = old.weights + change.astype(old.weights.dtype)
+        return _Progress(carry, weights, fed_back, memory, old.ys), ys
 
     xs = jnp.arange(shape[0]), jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), xs)
     new, ys = jax.lax.scan(interval, old, xs)

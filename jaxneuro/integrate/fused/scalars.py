@@ -18,6 +18,8 @@ from jax import lax
 from jax.extend import core
 from jaxtyping import Array
 
+from ..products import Factor
+
 ELEMENTWISE = {"abs", "add", "clamp", "div", "max", "min", "mul", "neg", "sign", "sub"}
 ELEMENTWISE |= {"integer_pow", "one_minus_square", "pow", "rsqrt", "sqrt", "square"}
 ELEMENTWISE |= {"atan2", "cos", "exp", "exp2", "expm1", "log", "log1p", "logistic", "sin", "tan"}
@@ -194,15 +196,8 @@ class _Builder:
             return [self.dot(args[0], args[1], params["dimension_numbers"]).reshape(shape)]
         if name.startswith("reduce_") and name[7:] in _REDUCTIONS and args[0].size:
             rows = np.moveaxis(args[0], params["axes"], range(-len(params["axes"]), 0))
-            return [
-                _ids(
-                    (
-                        self.fold(_REDUCTIONS[name[7:]], r)
-                        for r in rows.reshape(math.prod(shape), -1)
-                    ),
-                    shape,
-                )
-            ]
+            reduce, rows = _REDUCTIONS[name[7:]], rows.reshape(math.prod(shape), -1)
+            return [_ids((self.fold(reduce, row) for row in rows), shape)]
         primitive = lax.add_p if name == "add_any" else eqn.primitive
         if primitive.name not in ELEMENTWISE:
             raise UnfusableError(f"a step uses the operation {name!r}")
@@ -214,12 +209,8 @@ class _Builder:
         return functools.reduce(functools.partial(self.apply, primitive), map(int, ids))
 
     def dot(self, a: np.ndarray, b: np.ndarray, dimensions: Any) -> np.ndarray:
-        def arranged(x: np.ndarray, summed: Sequence[int], batch: Sequence[int]) -> np.ndarray:
-            free = [axis for axis in range(x.ndim) if axis not in (*summed, *batch)]
-            sizes = [math.prod(x.shape[axis] for axis in axes) for axes in (batch, free, summed)]
-            return x.transpose(*batch, *free, *summed).reshape(sizes)
-
-        a, b = map(arranged, (a, b), *dimensions)
+        a, b = (Factor(*side).arranged(summed_last=True) for side in zip((a, b), *dimensions))
+        a, b = (a, b) if a.ndim == 3 else (a[None], b[None])
         self.afford(a.size * b.shape[1])
         if not a.shape[2]:
             raise UnfusableError("a step multiplies empty arrays")
