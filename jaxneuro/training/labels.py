@@ -1,7 +1,7 @@
 """A sweep's results as an xarray Dataset. Importing this loads pandas."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import equinox as eqx
 import jax
@@ -71,7 +71,7 @@ def to_dataset(
     return xr.Dataset(variables, {name: _labels(values) for name, values in axes.items()})
 
 
-def _is_rows(x: Any) -> bool:
+def _is_rows(x: Any) -> TypeGuard[_Rows]:
     return isinstance(x, _Rows)
 
 
