@@ -62,11 +62,12 @@ def assert_same(first, second):
 def test_kill_at_random_moments_changes_no_number(kind, kills, launch, tmp_path):
     work, rng, done = finish(launch(kind, tmp_path / "unbroken")), random.Random(0), 0
     for _ in range(kills):
-        process = launch(kind, tmp_path / "broken", PAUSE="0.002")
+        process = launch(kind, tmp_path / "broken", PAUSE="0.002", HOLD="6")
         wait_for_work(process, pieces := rng.randint(1, 3))
         time.sleep(rng.uniform(0, 0.008))
         process.kill()
-        done += pieces + process.communicate()[0].count("tick")
+        done += pieces + process.stdout.read().count("tick")
+        process.communicate()
         assert process.returncode == -signal.SIGKILL
     done += finish(launch(kind, tmp_path / "broken"))
     assert_same(tmp_path / "broken", tmp_path / "unbroken")
@@ -79,7 +80,7 @@ def test_signals_save_and_stop_and_a_live_folder_is_refused(launch, tmp_path):
     finish(launch("fit", tmp_path / "unbroken"))
     folder, steps = tmp_path / "stopped", [0]
     for number, code in ((signal.SIGINT, -signal.SIGINT), (signal.SIGTERM, 128 + signal.SIGTERM)):
-        process = launch("fit", folder, PAUSE="1", EVERY="1000")
+        process = launch("fit", folder, HOLD="1", EVERY="1000")
         wait_for_work(process, 1)
         with pytest.raises(ValueError, match="in use by a live run"):
             jn.fit(1.0, jnp.square, steps=1, checkpoint=folder)
@@ -147,9 +148,10 @@ def test_a_traced_fit_cannot_checkpoint(tmp_path):
         jax.vmap(lambda x: jn.fit(x, jnp.square, steps=1, checkpoint=tmp_path))(jnp.ones(2))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit another process")
 def test_a_full_disk_and_a_cut_off_file_are_named_and_spare_the_rest(launch, tmp_path):
     folder = tmp_path / "run"
-    process = launch("sweep", folder, PAUSE="0.02")
+    process = launch("sweep", folder, PAUSE="0.05")
     wait_for_work(process, 16)
     resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (100, 100))
     assert "Could not write" in process.communicate()[1]

@@ -1,5 +1,6 @@
 """Work for the tests to run in real processes: job.py KIND FOLDER OUTPUT [PORT HOSTS HOST]."""
 
+import itertools
 import os
 import sys
 import time
@@ -24,13 +25,17 @@ if cluster:
         cluster_detection_method="deactivate",
     )
 
-tick = Keeper.tick
+tick, ticks = Keeper.tick, itertools.count(1)
 
 
 def reporting_tick(keeper, save, last=False):
     """Tell the test of each piece of work, and leave it time to strike."""
     print("tick", flush=True)
     time.sleep(float(os.environ.get("PAUSE", 0)))
+    if next(ticks) == int(os.environ.get("HOLD", 0)):  # however late the test is, do not outrun it
+        deadline = time.monotonic() + 120
+        while not keeper.signal and time.monotonic() < deadline:
+            time.sleep(0.01)
     tick(keeper, save, last)
 
 
