@@ -33,8 +33,9 @@ def run_members(
     finished, unsaved = set(), []
     for arrays, numbers in keeper.read(f"{name}-done-*"):
         finished.update(numbers)
+        done = np.concatenate([rows[n] for n in numbers])
         for result, array in zip(results, arrays):
-            result[np.concatenate([rows[n] for n in numbers])] = array
+            result[done] = array
 
     def save(number: int, position: Position | None) -> None:
         if unsaved:

@@ -13,10 +13,8 @@ import numpy as np
 from jaxtyping import Array
 
 from ..scan import scalars
-from .backends import AbstractBackend
+from .backends import AbstractBackend, Rows
 from .loop import Loop, Operands, pick
-
-Rows = list[Any]
 
 
 def forward(
