@@ -1,5 +1,6 @@
 """Time as a count of steps, which float32 seconds are too coarse to hold."""
 
+import math
 from typing import Any, Self
 
 import equinox as eqx
@@ -43,6 +44,19 @@ def count_steps(name: str, span: float, dt: float) -> int:
         nearest = " or ".join(f"{n * dt:.12g}" for n in (int(exact), int(exact) + 1) if n)
         raise ValueError(f"{name}={span:.12g} is not a multiple of dt={dt:.12g}. Use {nearest}.")
     return round(exact)
+
+
+def step_for(rate: Any) -> float:
+    """A step of 1, 2 or 5 times a power of ten that resolves changes at this rate, per second."""
+    if not is_concrete(rate):
+        raise ValueError(
+            "dt must be given under jit, vmap and sweep. Take it from default_step(circuit), "
+            "outside of them."
+        )
+    require_positive("The circuit's fastest rate", rate)
+    longest = 0.2501 / float(np.max(rate))
+    power = math.floor(math.log10(longest))
+    return max(dt for first in "125" if (dt := float(f"{first}e{power}")) <= longest)
 
 
 class Instant(eqx.Module):

@@ -1,7 +1,6 @@
-"""Named cells, and the weighted edges between them."""
+"""Weighted edges, as linear maps."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
@@ -9,30 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import paramax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from .checks import require, require_shape, unknown
-from .constraints import Parameter, unwrap
-
-
-def cell_names(names: Iterable[object]) -> tuple[str, ...]:
-    """Names as text, each used once."""
-    cells = tuple(map(str, names))
-    repeated = [name for name, count in Counter(cells).items() if count > 1]
-    if repeated or not cells:
-        problem = f"{repeated[0]!r} appears more than once" if repeated else "there are none"
-        raise ValueError(f"cells must be distinct names, but {problem}.")
-    return cells
-
-
-def find_cells(cells: Sequence[str], names: Any) -> Int[np.ndarray, "..."]:
-    """The position of a name, or of each of an array of names."""
-    position = {name: i for i, name in enumerate(cells)}
-    names = np.asarray(names, object)
-    try:
-        return np.array([position[str(name)] for name in names.flat], np.int32).reshape(names.shape)
-    except KeyError as missing:
-        raise unknown("cell", missing.args[0], cells) from None
+from .checks import require, require_shape
+from .constraints import Masked, Parameter, unwrap
 
 
 class Dense(eqx.Module):
@@ -94,9 +73,12 @@ class Edges(paramax.AbstractUnwrappable[Dense | Sparse]):
             source, target = jnp.concatenate([ends, target, source]), jnp.tile(ends, 2)
             weight = jnp.concatenate([-weight, -weight, weight, weight])
         sparse = Sparse(source, target, weight, self.shape)
-        # An edge in a list costs about as much as thirty entries of a matrix.
-        small = self.shape[0] * self.shape[1] <= max(2**14, 30 * len(weight))
-        return Dense(sparse.matrix()) if small else sparse
+        return Dense(sparse.matrix()) if suits_a_matrix(self.shape, len(weight)) else sparse
+
+
+def suits_a_matrix(shape: tuple[int, int], edges: int) -> bool:
+    """An edge in a list costs about as much as thirty entries of a matrix."""
+    return shape[0] * shape[1] <= max(2**14, 30 * edges)
 
 
 Connections = Edges | Dense | Sparse
@@ -105,3 +87,18 @@ Connections = Edges | Dense | Sparse
 def linear_map(connections: Connections) -> Dense | Sparse:
     """The connections as a function, whether or not they have been unwrapped yet."""
     return paramax.unwrap(connections)
+
+
+def without(
+    connections: Connections, dropped: Callable[[Any, Any], Bool[Array, "..."]], diffusive: bool
+) -> Connections:
+    """The same connections, with a weight of zero wherever `dropped(source, target)` is true."""
+    if isinstance(connections, Dense):
+        kept = jnp.where(dropped(*jnp.indices(connections.weights.shape)), 0, connections.weights)
+        return Dense(kept - jnp.diag(kept.sum(0)) if diffusive else kept)
+    gone = dropped(connections.source, connections.target)
+    if isinstance(connections, Edges):
+        return eqx.tree_at(lambda e: e.weight, connections, Masked(connections.weight, ~gone))
+    # Each diffusive edge has become four, of which the last is itself.
+    gone = jnp.tile(gone.reshape(4, -1)[-1], 4) if diffusive else gone
+    return eqx.tree_at(lambda e: e.weight, connections, jnp.where(gone, 0, connections.weight))

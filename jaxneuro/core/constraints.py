@@ -32,14 +32,19 @@ def unwrap(tree: Any) -> Any:
 class Positive(paramax.AbstractUnwrappable[Array]):
     """A value above zero, trained as its logarithm: for time constants, gains and the like."""
 
-    log: Float[Array, "..."]
+    log: Parameter
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: Any, lower: Any = 0.0, upper: Any = np.inf) -> None:
         require_positive("A Positive value", value)
         self.log = jnp.log(jnp.asarray(value, float))
+        if np.any(lower) or np.isfinite(upper).any():
+            require("lower", lower, lambda low: low >= 0, "zero or more")
+            constrain(value, lower=lower, upper=upper)  # for its checks
+            ends = (jnp.log(jnp.asarray(end, float)) for end in (lower, upper))
+            self.log = Bounded(self.log, *map(Frozen, ends))
 
     def unwrap(self) -> Float[Array, "..."]:
-        return jnp.exp(self.log)
+        return jnp.exp(unwrap(self.log))
 
 
 class Bounded(paramax.AbstractUnwrappable[Array]):
@@ -81,6 +86,25 @@ class Tied(paramax.AbstractUnwrappable[Array]):
 
     def unwrap(self) -> Float[Array, "..."]:
         return unwrap(self.free)[self.index]
+
+
+class Joined(paramax.AbstractUnwrappable[Array]):
+    """Several values, each under constraints of its own, laid end to end."""
+
+    parts: tuple[Parameter, ...]
+
+    def unwrap(self) -> Float[Array, " values"]:
+        return jnp.concatenate([jnp.zeros(0), *(jnp.ravel(unwrap(x)) for x in self.parts)])
+
+
+class Shifted(paramax.AbstractUnwrappable[Array]):
+    """The sum of two values, each under constraints of its own."""
+
+    value: Parameter
+    shift: Parameter
+
+    def unwrap(self) -> Float[Array, "..."]:
+        return unwrap(self.value) + unwrap(self.shift)
 
 
 def constrain(
@@ -155,12 +179,35 @@ def _tie(value: Array, lower: Array, upper: Array, labels: np.ndarray) -> Tied:
     return Tied(free, jnp.asarray(index.reshape(labels.shape)))
 
 
-def positive_constant(name: str, value: Any, shape: tuple[int, ...] = ()) -> Parameter:
+def limits(vector: Parameter) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each element's lower and upper bound, and a number that tied elements share."""
+    if isinstance(vector, Tied):
+        lower, upper, group = (x[np.asarray(vector.index)] for x in limits(vector.free))
+        return lower, upper, group
+    if isinstance(vector, Masked):
+        (lower, upper, group), kept = limits(vector.value), np.asarray(vector.mask)
+        alone = -1 - np.arange(len(group))
+        return np.where(kept, lower, 0), np.where(kept, upper, 0), np.where(kept, group, alone)
+    value = np.asarray(unwrap(vector))
+    if isinstance(vector, Bounded):
+        ends = unwrap((vector.lower, vector.upper))
+    else:
+        ends = (value, value) if isinstance(vector, Frozen) else (-np.inf, np.inf)
+    lower, upper = (np.broadcast_to(end, value.shape) for end in ends)
+    return lower, upper, np.arange(len(value))
+
+
+def constant(name: str, value: Any, shape: tuple[int, ...] = ()) -> Parameter:
     """A model's checked constant: frozen, unless it comes in a wrapper of its own to be trained."""
-    require_positive(name, unwrap(value))
+    require_finite(name, unwrap(value))
     require_shape(name, unwrap(value), shape)
     wrapped = isinstance(value, paramax.AbstractUnwrappable)
     return value if wrapped else Frozen(jnp.asarray(value, float))
+
+
+def positive_constant(name: str, value: Any, shape: tuple[int, ...] = ()) -> Parameter:
+    require_positive(name, unwrap(value))
+    return constant(name, value, shape)
 
 
 def floats_as_arrays(tree: T) -> T:

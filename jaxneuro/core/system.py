@@ -1,7 +1,8 @@
 """The protocol that everything that moves implements."""
 
 import abc
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import diffrax
 import equinox as eqx
@@ -59,6 +60,29 @@ class AbstractSystem(eqx.Module):
     def solver(self) -> diffrax.AbstractSolver[Any]:
         """The fixed-step solver that suits this system."""
         return diffrax.Heun()
+
+    def layers(self) -> "Layers | None":
+        """The system as a chain of parts, none of which acts on an earlier one, if it is one."""
+        return None
+
+
+class Layer(NamedTuple):
+    """A part of a system, as a system of its own."""
+
+    system: AbstractSystem
+    take: Callable[[PyTree], PyTree]
+    """Its state, from the whole state."""
+    feed: Callable[[list[PyTree], PyTree], PyTree]
+    """Its drive, from the states of the earlier layers and the whole drive."""
+    lanes: PyTree = None
+    """If its units do not interact: true for the system's arrays that have an entry for each unit.
+    Those arrays, the state and the drive then have the units on their last axis."""
+
+
+class Layers(NamedTuple):
+    parts: list[Layer]
+    join: Callable[[list[PyTree]], PyTree]
+    """The whole state, from the layers' states."""
 
 
 def overrides(system: AbstractSystem, method: str) -> bool:

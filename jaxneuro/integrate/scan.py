@@ -19,8 +19,7 @@ from .stepper import Carry, Stepper
 def run(stepper: Stepper, samples: int, every: int) -> tuple[Carry, PyTree]:
     steps, inputs = samples * every, stepper.inputs(jnp.int32(0))
     chunk = functools.partial(scan_chunk, stepper.step, stepper.observe)
-    # A short run of a small system is one chunk, and recomputes nothing.
-    length = max(math.isqrt(steps), min(2**16 // max(scalars(stepper.first.y), 1), 512))
+    length = chunk_length(steps, stepper.first.y)
     chunked = functools.partial(rollout, stepper, chunk, samples, every, length)
     # Without a gradient, chunks serve only to bound the memory of the inputs, and cost a copy.
     trace = samples * scalars(jax.eval_shape(lambda: stepper.observe(stepper.first, inputs)))
@@ -29,6 +28,16 @@ def run(stepper: Stepper, samples: int, every: int) -> tuple[Carry, PyTree]:
     # Unrolled in pairs, the compensated sum needs no copy of the state.
     paired = functools.partial(chunk, unroll=2)
     return _unless_differentiated(lambda: rollout(stepper, paired, samples, every, steps), chunked)
+
+
+def chunk_length(steps: int, y: PyTree) -> int:
+    """A short run of a small system is one chunk, and recomputes nothing."""
+    return max(math.isqrt(steps), min(2**16 // max(scalars(y), 1), 512))
+
+
+def recomputed(step: Callable) -> Callable:
+    """A gradient recomputes a step's elementwise work, which is cheaper than storing it."""
+    return jax.checkpoint(fast_products(step), prevent_cse=False, policy=is_product)
 
 
 def scan_chunk(
@@ -42,8 +51,7 @@ def scan_chunk(
 ) -> tuple[PyTree, PyTree]:
     """Step through `xs`, of leading shape (samples, steps), and observe with each of the `zs`."""
     samples, every = shape
-    # A gradient recomputes a step's elementwise work, which is cheaper than storing it.
-    step = jax.checkpoint(fast_products(step), prevent_cse=False, policy=is_product)
+    step = recomputed(step)
 
     def sample(carry: PyTree, inputs: PyTree) -> tuple[PyTree, PyTree]:
         xs, z = inputs

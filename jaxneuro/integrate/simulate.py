@@ -14,14 +14,14 @@ from ..core.checks import is_concrete, require_count, unknown
 from ..core.clock import count_steps
 from ..core.system import AbstractSystem
 from ..core.tracing import reported
-from . import adaptive, scan
+from . import adaptive, layered, scan
 from .fused import engine as fused
 from .fused.scalars import UnfusableError
 from .problem import Problem
 from .stepper import Carry, Stepper
 from .trace import DivergenceError, State, Trace
 
-Engine = Literal["auto", "scan", "adaptive", "fused"]
+Engine = Literal["auto", "scan", "adaptive", "fused", "layered"]
 Solver = diffrax.AbstractSolver[Any]
 Controller = diffrax.AbstractStepSizeController[Any, Any]
 
@@ -112,15 +112,17 @@ def choose_engine(
         return Choice("adaptive", "a step-size controller was given")
     problem = Problem.pose(system, drive, count_steps("dt", dt, dt), dt, None, None, key)
 
-    def attempt(problem: Problem) -> None:
+    def attempt(problem: Problem) -> Choice:
         stepper = Stepper(problem.resolve(), solver)
-        fused.fuse(stepper, platform or fused.default_platform(), members, forced=False)
+        if layered.layers_of(stepper, solver) is not None:
+            return Choice("layered", "the system is a chain of layers, and the step is fixed")
+        try:
+            fused.fuse(stepper, platform or fused.default_platform(), members, forced=False)
+        except UnfusableError as reason:
+            return Choice("scan", str(reason))
+        return Choice("fused", "the system is small, and the step is fixed")
 
-    try:
-        eqx.filter_eval_shape(attempt, problem)
-    except UnfusableError as reason:
-        return Choice("scan", str(reason))
-    return Choice("fused", "the system is small, and the step is fixed")
+    return eqx.filter_eval_shape(attempt, problem)
 
 
 def _check_engine(engine: str, solver: Any, controller: Any) -> Controller | None:
@@ -137,7 +139,7 @@ def _check_engine(engine: str, solver: Any, controller: Any) -> Controller | Non
         return None
     if not isinstance(controller, diffrax.AbstractAdaptiveStepSizeController):
         raise ValueError("stepsize_controller must be adaptive, such as diffrax.PIDController.")
-    if engine in ("scan", "fused"):
+    if engine not in ("auto", "adaptive"):
         raise ValueError(f"engine={engine!r} takes fixed steps. Leave out stepsize_controller.")
     return controller
 
@@ -157,7 +159,7 @@ def _run(
         problem = problem.resolve()
         if controller is None:
             stepper = Stepper(problem, solver, truncate)
-            ((y, residue), ys), solved = _fixed_steps(stepper, samples, every, engine), True
+            ((y, residue), ys), solved = _fixed_steps(stepper, solver, samples, every, engine), True
         else:
             y, ys, solved = adaptive.run(problem, solver, controller, samples, every)
             residue = [jnp.zeros_like(x) for x in problem.state.residue]
@@ -165,11 +167,18 @@ def _run(
 
 
 def _fixed_steps(
-    stepper: Stepper, samples: int, every: int, engine: Engine
+    stepper: Stepper, solver: Solver | None, samples: int, every: int, engine: Engine
 ) -> tuple[Carry, PyTree]:
     if engine == "scan":
         return scan.run(stepper, samples, every)
     forced = engine == "fused"
+    if not forced and (layers := layered.layers_of(stepper, solver)) is not None:
+        return layered.run(stepper, layers, solver, samples, every)
+    if engine == "layered":
+        raise ValueError(
+            "engine='layered' needs a system with layers and no noise, events or truncate, and "
+            "its own solver or an explicit one. Use 'auto'."
+        )
     try:
         # Enclosing vmaps are applied later, so the count of members is settled on lowering.
         loop = fused.fuse(stepper, fused.default_platform(), sys.maxsize, forced)

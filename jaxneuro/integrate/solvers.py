@@ -22,8 +22,8 @@ def combine(base: PyTree, *terms: tuple[Any, PyTree]) -> PyTree:
 
 
 class StiffPart(Protocol):
-    def resolvent(self, h: Any) -> Callable[[PyTree], PyTree]:
-        """The map x -> (I - h A)^-1 x on states, as a pytree. A is the stiff linear part."""
+    def resolvent(self, h: Any) -> Callable[[PyTree, PyTree], PyTree]:
+        """The map (x, y) -> (I - h A)^-1 x, as a pytree. A is the stiff linear part at state y."""
         ...
 
 
@@ -50,14 +50,18 @@ class LinearlyImplicit(diffrax.AbstractSolver[Any]):
     def step(
         self, terms: Any, t0: Any, t1: Any, y0: PyTree, args: Any, solver_state: Any, made_jump: Any
     ) -> tuple[PyTree, None, dict[str, PyTree], Any, Any]:
-        dt = t1 - t0
-        k1 = solver_state(terms.vf(t0, y0, args))
-        k2 = solver_state(combine(terms.vf(t1, combine(y0, (dt, k1)), args), (-2, k1)))
-        y1 = combine(y0, (1.5 * dt, k1), (0.5 * dt, k2))
+        y1 = _rosenbrock(solver_state, lambda t, y: terms.vf(t0 + t, y, args), y0, t1 - t0, y0)
         return y1, None, {"y0": y0, "y1": y1}, solver_state, diffrax.RESULTS.successful
 
     def func(self, terms: Any, t0: Any, y0: PyTree, args: Any) -> PyTree:
         return terms.vf(t0, y0, args)
+
+
+def _rosenbrock(resolvent: Callable, field: Field, y: PyTree, dt: Any, base: PyTree) -> PyTree:
+    first = resolvent(field(0.0, y), y)
+    ahead = combine(y, (dt, first))
+    second = resolvent(combine(field(dt, ahead), (-2, first)), ahead)
+    return combine(base, (1.5 * dt, first), (0.5 * dt, second))
 
 
 def one_step(solver: diffrax.AbstractSolver[Any]) -> diffrax.AbstractSolver[Any]:
@@ -82,6 +86,13 @@ def _tableau(
         tableau = cast(diffrax.ButcherTableau, solver.tableau)
         return tableau.c.tolist(), [row.tolist() for row in tableau.a_lower], tableau.b_sol.tolist()
     return None
+
+
+def stage_times(solver: diffrax.AbstractSolver[Any]) -> list[float] | None:
+    """The fractions of a step at which `increment` calls the field, in order, if they are known."""
+    if isinstance(solver, LinearlyImplicit):
+        return [0.0, 1.0]
+    return None if (tableau := _tableau(solver)) is None else [0.0, *tableau[0]]
 
 
 def prepare(solver: diffrax.AbstractSolver[Any], field: Field, y: PyTree, dt: float) -> Any:
@@ -111,6 +122,8 @@ def increment(
         for node, row in zip(nodes, rows):
             rates.append(field(node * dt, advanced(y, row)))
         return advanced(owed, solution)
+    if isinstance(solver, LinearlyImplicit):
+        return _rosenbrock(prepared, field, y, dt, owed)
     finder: Any = getattr(solver, "root_finder", None)
     if finder is not None and not eqx.is_array_like(finder.rtol):
         solver, field, dt = _with_tolerances(solver, field, y, dt)
@@ -119,6 +132,25 @@ def increment(
     change, *_, result = solver.step(term, *_span(y, dt), zero, None, prepared, True)
     solved = result == diffrax.RESULTS.successful
     return jax.tree.map(lambda x, r: jnp.where(solved, x + r, jnp.nan), change, owed)
+
+
+def advance(
+    solver: diffrax.AbstractSolver[Any],
+    prepared: Any,
+    field: Field,
+    y: PyTree,
+    residue: list[Array],
+    dt: float,
+) -> tuple[list[Array], list[Array]]:
+    """The leaves of y after one step, and what rounding has kept out of them.
+
+    This is Kahan's sum: a slow variable keeps moving even where one step is below its resolution.
+    """
+    old, structure = jax.tree.flatten(y)
+    owed = structure.unflatten(jax.lax.stop_gradient(residue))
+    owed = jax.tree.leaves(increment(solver, prepared, field, y, dt, owed))
+    new = [x + c for x, c in zip(old, owed)]
+    return new, jax.lax.stop_gradient([c - (n - x) for c, n, x in zip(owed, new, old)])
 
 
 def _with_tolerances(solver: Any, field: Field, y: PyTree, dt: float) -> tuple[Any, Field, float]:

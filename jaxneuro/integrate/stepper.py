@@ -106,21 +106,13 @@ class Stepper(eqx.Module):
         problem, (y, residue), dt = self.problem, carry, self.problem.state.dt
         if inputs.cut is not None:
             y = jax.tree.map(lambda x: jnp.where(inputs.cut != 0, jax.lax.stop_gradient(x), x), y)
-        # Kahan's sum: a slow variable keeps moving even where one step is below its resolution.
-        moving = self._moving(y)
-        old, structure = jax.tree.flatten(moving)
-        owed = structure.unflatten(jax.lax.stop_gradient(residue))
-        owed = solvers.increment(
-            self.solver, self.prepared, self._field(y, inputs), moving, dt, owed
-        )
-        owed = jax.tree.leaves(owed)
-        new = [x + c for x, c in zip(old, owed)]
-        residue = [c - (n - x) for c, n, x in zip(owed, new, old)]
+        field, moving = self._field(y, inputs), self._moving(y)
+        new, residue = solvers.advance(self.solver, self.prepared, field, moving, residue, dt)
         y = problem.join(new, y)
         if overrides(problem.system, "update"):
             y = self._update(y, inputs)
             residue = [jnp.where(x == n, r, 0) for x, n, r in zip(problem.split(y), new, residue)]
-        return Carry(y, jax.lax.stop_gradient(residue))
+        return Carry(y, residue)
 
     def _update(self, y: PyTree, inputs: Inputs) -> PyTree:
         problem = self.problem

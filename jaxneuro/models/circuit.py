@@ -1,42 +1,52 @@
 """Circuits of named, non-spiking cells."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from ..core.checks import require_shape
-from ..core.connectivity import Connections, Dense, Sparse, cell_names, find_cells, linear_map
-from ..core.constraints import Parameter, positive_constant, unwrap
+from ..core.connectivity import Connections, Dense, linear_map, suits_a_matrix
+from ..core.constraints import Parameter, constant, positive_constant, unwrap
 from ..core.matrices import inverse
-from ..core.system import AbstractSystem, Time
+from ..core.names import Mirror, Names, Populations
+from ..core.system import AbstractSystem, Layers, Time
 from ..integrate.solvers import LinearlyImplicit
-from .synapses import Chemical, Electrical, chemical_edges, electrical_edges
-from .transfer import Rectifying
+from .layers import Layout, find_layout, layers_of
+from .membranes import Cells, CircuitState, Membranes
+from .synapses import Chemical, Declaration, Electrical, edges
+from .transfer import Logistic, Rectifying
 
-
-class CircuitState(NamedTuple):
-    v: Float[Array, " cells"]
-    s: Float[Array, "taus cells"]
-    """Synaptic activation: one for each time constant and presynaptic cell."""
+TAU, RESISTANCE = 0.02, 1.0
+_DYNAMICS = "vector_field", "solver"
+"""A subclass that changes one of these is more than its layers."""
 
 
 class GradedCircuit(AbstractSystem):
     """Passive cells joined by graded chemical synapses and gap junctions.
 
-        tau_i dV_i/dt = -V_i + R_i (sum_j g_ij (V_j - V_i) + sum_jk w_ijk S_jk + drive_i)
+        tau_i dV_i/dt = -V_i + R_i (sum_j g_ij (V_j - V_i) + sum_jk w_ijk S_jk + bias_i + drive_i)
         tau_k dS_jk/dt = -S_jk + transfer(V_j)
 
-    These are the equations of Lockery, Fang & Sejnowski (NIPS 2), with V measured from rest.
-    Units are s, mV, nA, uS and MOhm. The drive is a current for each cell, or a dict from cell
-    names to currents. The output is every cell's voltage.
+    These are the equations of Lockery, Fang & Sejnowski (NIPS 2), with V measured from rest. A
+    synapse with a reversal potential E gives w S (E - V_i) in place of w S. Units are s, mV, nA,
+    uS and MOhm. The drive is a current for each cell, or a dict from names to currents. The
+    output is every cell's voltage. The circuit's own solver is stable however strong its gap
+    junctions and conductances are.
 
-    `tau` and `resistance` are one value or one for each cell. They are frozen, unless given as
-    `Positive(...)`. The circuit's own solver is stable however strong the gap junctions are.
+    Args:
+        cells: their names, or a dict from the name of each population to its cells' names.
+        *synapses: groups of `Chemical` and `Electrical` connections.
+        tau, resistance, bias: one value, one for each cell, or a dict of these by name. They are
+            frozen, unless given in a wrapper such as `Positive(...)`.
+        transfer: any function from one cell's voltage to its synapses' activation.
+        mirror: the suffixes of left and right cells, or a dict from left to right cells. Every
+            connection and constant then equals its mirror image, which is added if it is missing.
+        key: for weights that are drawn.
 
     Example:
         >>> import jaxneuro as jn
@@ -47,121 +57,167 @@ class GradedCircuit(AbstractSystem):
     """
 
     cells: tuple[str, ...] = eqx.field(static=True)
+    populations: Populations = eqx.field(static=True)
     tau: Parameter
     resistance: Parameter
+    bias: Parameter | None
+    clamped: tuple[Bool[Array, " cells"], Parameter] | None
+    """Which cells are held at a voltage, and at what. See `clamp`."""
     synapse_tau: Parameter
+    reversal: Parameter | None
     chemical: Connections
+    """From each (time constant, cell) to each cell's current, and then to its conductances."""
     electrical: Connections
     transfer: Callable[[Array], Array]
     coupled: bool = eqx.field(static=True)
+    layout: Layout = eqx.field(static=True)
 
     def __init__(
         self,
-        cells: Iterable[object],
+        cells: Iterable[object] | Mapping[str, Iterable[object]],
         *synapses: Chemical | Electrical,
-        tau: Any = 0.02,
-        resistance: Any = 1.0,
+        tau: Any = TAU,
+        resistance: Any = RESISTANCE,
+        bias: Any = None,
         transfer: Callable[[Array], Array] | None = None,
+        mirror: Mirror | None = None,
+        key: PRNGKeyArray | None = None,
     ) -> None:
         if not all(isinstance(group, Chemical | Electrical) for group in synapses):
             raise ValueError(
                 "Give each group of synapses as its own Chemical or Electrical argument."
             )
-        self.cells = cell_names(cells)
-        self.tau = positive_constant("tau", tau, (len(self.cells),))
-        self.resistance = positive_constant("resistance", resistance, (len(self.cells),))
-        taus, self.chemical = chemical_edges(
-            self.cells, [g for g in synapses if isinstance(g, Chemical)]
+        names = Names.of(cells)
+        names, image = (names, None) if mirror is None else names.mirrored(mirror)
+        self.cells, self.populations, count = names.cells, names.populations, len(names.cells)
+        self.tau = names.per_cell("tau", tau, positive_constant, image, TAU)
+        self.resistance = names.per_cell(
+            "resistance", resistance, positive_constant, image, RESISTANCE
         )
-        self.synapse_tau = positive_constant("tau", np.array(taus), (len(taus),))
-        self.electrical = electrical_edges(
-            self.cells, [g for g in synapses if isinstance(g, Electrical)]
+        self.bias = None if bias is None else names.per_cell("bias", bias, constant, image, 0.0)
+        self.clamped, self.transfer = None, Rectifying() if transfer is None else transfer
+        _is_shared(self.transfer, count)
+        declaration = Declaration(names, image, key)
+        self.synapse_tau, self.reversal, chemical = declaration.chemical(
+            [group for group in synapses if isinstance(group, Chemical)]
         )
-        self.coupled = len(self.electrical.source) > 0
-        self.transfer = Rectifying() if transfer is None else transfer
+        electrical = declaration.electrical([g for g in synapses if isinstance(g, Electrical)])
+        receptors = 0 if self.reversal is None else len(unwrap(self.reversal))
+        shape = len(unwrap(self.synapse_tau)) * count, (1 + receptors) * count
+        self.chemical = edges(chemical, shape)
+        self.electrical = edges(electrical, (count, count), diffusive=True)
+        self.coupled = len(electrical.source) > 0
+        layered = not receptors and suits_a_matrix(shape, len(chemical.source))
+        self.layout = find_layout(count, chemical, electrical) if layered else ()
 
     def index(self, names: Any) -> Int[np.ndarray, "..."]:
-        """The column of a cell, or of each of several, in the output."""
-        return find_cells(self.cells, names)
+        """The column of a cell in the output, or the columns of several or of a population."""
+        return Names(self.cells, self.populations).index(names)
+
+    def names(self, names: Any = None) -> list[str]:
+        """The cells that some cells' and populations' names stand for. By default, all."""
+        return (
+            list(self.cells) if names is None else [self.cells[i] for i in self.index(names).flat]
+        )
 
     def initial_state(self) -> CircuitState:
-        cells = len(self.cells)
-        return CircuitState(jnp.zeros(cells), jnp.zeros((len(unwrap(self.synapse_tau)), cells)))
+        return self.membranes().initial_state()
 
     def vector_field(self, t: Time, state: CircuitState, drive: Any) -> CircuitState:
-        v, s = state
-        current = self._currents(drive) + linear_map(self.chemical)(s.ravel())
-        if self.coupled:
-            current += linear_map(self.electrical)(v)
-        dv = (unwrap(self.resistance) * current - v) / unwrap(self.tau)
-        return CircuitState(dv, (self.transfer(v) - s) / unwrap(self.synapse_tau)[:, None])
+        return self.membranes().vector_field(t, state, self._input(drive))
 
-    def observe(self, t: Time, state: CircuitState, drive: Any) -> Float[Array, " cells"]:
-        return state.v
+    def observe(self, t: Time, state: CircuitState, drive: Any) -> Cells:
+        return self.membranes().voltage(state.v)
 
     def solver(self) -> LinearlyImplicit:
-        return LinearlyImplicit(_Passive(self))
+        return self.membranes().solver()
+
+    def layers(self) -> Layers | None:
+        whole = self.membranes()
+        divisible = isinstance(self.transfer, Logistic) or isinstance(whole.transfer, _Each)
+        own = all(getattr(type(self), m) is getattr(GradedCircuit, m) for m in _DYNAMICS)
+        if self.layout and divisible and own and isinstance(whole.chemical, Dense):
+            return layers_of(whole, self.layout, self._input)
+        return None
+
+    def membranes(self) -> Membranes:
+        """The equations, with the constraints resolved and every constant given for each cell."""
+        c, count = unwrap(self), len(self.cells)
+
+        def each(constants: Any) -> Any:
+            return jax.tree.map(lambda x: jnp.broadcast_to(x, count), constants)
+
+        if isinstance(c.transfer, Logistic):
+            transfer = each(c.transfer)
+        else:
+            transfer = _Each(c.transfer) if _is_shared(c.transfer, count) else c.transfer
+        return Membranes(
+            each(c.tau),
+            each(c.resistance),
+            each(c.clamped),
+            transfer,
+            unwrap(c.synapse_tau),
+            None if c.reversal is None else unwrap(c.reversal),
+            linear_map(c.chemical),
+            linear_map(c.electrical) if c.coupled else None,
+        )
 
     def weights(self) -> Float[Array, "taus pre post"]:
         """The chemical weights, for each of the time constants in `synapse_tau`."""
-        return linear_map(self.chemical).matrix().reshape(-1, len(self.cells), len(self.cells))
+        return self._by_receptor().sum(2)
 
     def response_matrix(self) -> Float[Array, "recorded stimulated"]:
-        """The steady voltage of each cell per unit of a small current into each, in MOhm."""
-        rest = jnp.zeros(len(self.cells))
-        slope = jax.jvp(self.transfer, (rest,), (rest + 1,))[1]
-        coupling = self.weights().sum(0).T * slope + linear_map(self.electrical).matrix()
-        return inverse(jnp.diag(rest + 1 / unwrap(self.resistance)) - coupling)
+        """The steady voltage of each cell per unit of a small current into each, in MOhm.
 
-    def _currents(self, drive: Any) -> Float[Array, "..."]:
+        It is taken about V = 0, so the circuit must rest there.
+        """
+        m, rest = self.membranes(), jnp.zeros(len(self.cells))
+        slope = jax.jvp(m.transfer, (rest,), (rest + 1,))[1]
+        chemical = (self._by_receptor() * m.driving_forces()[:, None]).sum((0, 2))
+        coupling = chemical.T * slope + linear_map(self.electrical).matrix()
+        if m.clamped is None:
+            return inverse(jnp.diag(1 / m.resistance) - coupling)
+        free = ~m.clamped[0]
+        return inverse(jnp.diag(1 / m.resistance) - coupling * free[:, None]) * free
+
+    def _by_receptor(self) -> Float[Array, "taus pre receptors post"]:
+        matrix, count = linear_map(self.chemical).matrix(), len(self.cells)
+        return matrix.reshape(len(matrix) // count, count, matrix.shape[1] // count, count)
+
+    def holding(self) -> Cells:
+        """The steady current into each cell."""
+        return self.currents(None if self.bias is None else unwrap(self.bias))
+
+    def _input(self, drive: Any) -> Cells:
+        return self.currents(drive) if self.bias is None else self.currents(drive) + self.holding()
+
+    def currents(self, drive: Any) -> Cells:
+        """The value of a drive as a current for each cell."""
+        currents = jnp.zeros(len(self.cells))
         if not isinstance(drive, Mapping):
-            require_shape("The drive", drive, (len(self.cells),))
-            return jnp.asarray(0.0 if drive is None else drive)
+            require_shape("The drive", drive, currents.shape)
+            return currents + jnp.asarray(0.0 if drive is None else drive)
+        where, each = [np.zeros(0, int)], [jnp.zeros(0)]
         for name, current in drive.items():
-            require_shape(f"The drive of {name}", current, ())
-        return (
-            jnp.zeros(len(self.cells))
-            .at[self.index(list(drive))]
-            .add(jnp.array(list(drive.values())))
-        )
+            require_shape(f"The drive of {name}", current, (cells := self.index(name)).shape)
+            where.append(cells.ravel())
+            each.append(jnp.broadcast_to(current, cells.size))
+        return currents.at[np.concatenate(where)].add(jnp.concatenate(each))
 
 
-class _Passive(eqx.Module):
-    """A circuit's leaks and gap junctions: the part of it that can be stiff."""
+class _Each(eqx.Module):
+    """A transfer function that all cells share, applied so that it cannot couple them."""
 
-    circuit: GradedCircuit
+    function: Callable[[Array], Array]
 
-    def resolvent(self, h: Any) -> "_Resolvent":
-        circuit = unwrap(self.circuit)
-        tau, resistance = (
-            jnp.broadcast_to(unwrap(x), len(circuit.cells))
-            for x in (circuit.tau, circuit.resistance)
-        )
-        gain, leak = tau / (h * resistance), (tau + h) / (h * resistance)
-        junctions = linear_map(circuit.electrical)
-        if not circuit.coupled:
-            solve = jax.tree_util.Partial(jnp.multiply, gain / leak)
-        elif isinstance(junctions, Dense):
-            solve = Dense(gain[:, None] * inverse(jnp.diag(leak) - junctions.weights))
-        else:
-            solve = jax.tree_util.Partial(_solve_sparse, junctions, gain, leak)
-        return _Resolvent(solve, 1 / (1 + h / unwrap(circuit.synapse_tau)[:, None]))
+    def __call__(self, v: Cells) -> Cells:
+        return jax.vmap(self.function)(v)
 
 
-class _Resolvent(eqx.Module):
-    voltages: Callable[[Array], Array]
-    synapses: Float[Array, "taus 1"]
-
-    def __call__(self, x: CircuitState) -> CircuitState:
-        return CircuitState(self.voltages(x.v), self.synapses * x.s)
-
-
-def _solve_sparse(junctions: Sparse, gain: Array, leak: Array, x: Array) -> Array:
-    own = jnp.where(junctions.source == junctions.target, junctions.weight, 0)
-    diagonal = leak - jax.ops.segment_sum(own, junctions.target, len(x))
-    # Conjugate gradients squares its residual, which would underflow as a circuit comes to rest.
-    size = jax.lax.stop_gradient(jnp.abs(x).max()) + 1e-30
-    solution, _ = jax.scipy.sparse.linalg.cg(
-        lambda v: leak * v - junctions(v), gain * x / size, tol=1e-6, M=lambda v: v / diagonal
-    )
-    return size * solution
+def _is_shared(transfer: Any, cells: int) -> bool:
+    """Whether the transfer function is the same for all cells, or has constants for each."""
+    if not callable(transfer):
+        raise ValueError(f"transfer must be a function of the voltage, but is {transfer!r}.")
+    activation = jax.eval_shape(lambda: unwrap(transfer)(jnp.zeros(())))
+    require_shape("The transfer function's value", activation, (cells,))
+    return not activation.shape

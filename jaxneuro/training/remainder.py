@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from ..core.connectivity import find_cells
+from ..core.names import find_cells
 from ..models.wiring import Wiring
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..core.connectivity import find_cells
 from ..core.constraints import Parameter, constrain, unwrap
+from ..core.names import find_cells
 from ..models.responses import ResponseModel, Responses
 from ..models.transfer import Sigmoid
 from ..models.wiring import Wiring

@@ -1,13 +1,15 @@
 """Run a stepper through the fused kernels."""
 
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import PyTree
 
 from ..scan import rollout
-from ..stepper import Carry, Inputs, Stepper
+from ..stepper import Carry, Stepper
+from .backends import Mosaic
 from .loop import Loop
 from .primitive import Call, choose_backend
 
@@ -22,18 +24,32 @@ def fuse(stepper: Stepper, platform: str, members: int, forced: bool) -> Loop:
 def run(
     stepper: Stepper, loop: Loop, samples: int, every: int, forced: bool
 ) -> tuple[Carry, PyTree]:
+    return rollout(stepper, kernel_chunk(loop, forced), samples, every, length(samples * every))
+
+
+def length(steps: int) -> int:
+    """Chunks are long, because a small system's tape is cheap and launching a kernel is not."""
+    return 8 * math.isqrt(steps)
+
+
+def kernel_chunk(loop: Loop, forced: bool) -> Callable:
+    """What `scan_chunk` is for the loop's step and observation, as a kernel."""
     params, loop.params = loop.params, []
     step, observe = loop.stages
 
-    def chunk(carry: Carry, xs: Inputs, zs: Inputs, shape: tuple[int, int]) -> tuple[Carry, PyTree]:
+    def chunk(carry: PyTree, xs: PyTree, zs: PyTree, shape: tuple[int, int]) -> PyTree:
         leaves, structure = jax.tree.flatten(carry)
         operands = [*params, *leaves, *step.select(xs), *observe.select(zs)]
         results = Call(loop, shape, forced)(*operands)
         ys = jax.tree.unflatten(jax.tree.structure(observe.result), results[len(leaves) :])
         return structure.unflatten(results[: len(leaves)]), ys
 
-    # Long chunks, because a small system's tape is cheap and launching a kernel is not.
-    return rollout(stepper, chunk, samples, every, 8 * math.isqrt(samples * every))
+    return chunk
+
+
+def has_kernels() -> bool:
+    """Whether the default device is a GPU that Mosaic GPU supports."""
+    return default_platform() == "cuda" and Mosaic.available()
 
 
 def default_platform() -> str:
