@@ -31,7 +31,10 @@ def imported_names():
 
 def test_every_import_is_public_and_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    declared = {re.split(r"[^\w-]", requirement)[0] for requirement in project["dependencies"]}
+    extras = project["optional-dependencies"]
+    required = project["dependencies"] + extras["xlsx"] + extras["atlas"]
+    # That package goes online when it is imported, so only its file may be read.
+    declared = {re.split(r"[^\w-]", name)[0] for name in required} - {"wormneuroatlas"}
     assert {name.split(".")[0] for name in imported_names()} - sys.stdlib_module_names <= declared
     assert not [name for name in imported_names() if "._" in name or ".internal" in name]
 
@@ -44,6 +47,11 @@ def test_importing_is_light_and_changes_no_setting():
         "assert not {'pandas', 'matplotlib', 'xarray'} & sys.modules.keys();"
         "jax.config.update('jax_num_cpu_devices', 2)"  # which fails once a back end has started
     )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_extras_are_loaded_only_when_needed():
+    code = "import sys, jaxneuro.experiments; assert not {'openpyxl', 'h5py'} & sys.modules.keys()"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

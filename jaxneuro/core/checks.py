@@ -1,6 +1,7 @@
 """Checks on input. Values are checked wherever they are concrete; shapes always."""
 
 import difflib
+import heapq
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -54,9 +55,18 @@ def require_shape(name: str, value: Any, shape: tuple[int, ...]) -> None:
 def unknown(kind: str, name: object, known: Iterable[str]) -> ValueError:
     """The error for a name that is not among the known ones, with its nearest matches."""
     folded = {option.casefold(): option for option in known}
-    nearest = [folded[match] for match in difflib.get_close_matches(str(name).casefold(), folded)]
+    nearest = [folded[match] for match in _nearest(str(name).casefold(), folded)]
     if nearest:
         hint = f" Did you mean {' or '.join(map(repr, nearest))}?"
     else:
         hint = f" Choose from {', '.join(folded.values())}." if len(folded) <= 12 else ""
     return ValueError(f"Unknown {kind} {name!r}.{hint}")
+
+
+def _nearest(name: str, known: Iterable[str]) -> list[str]:
+    # difflib is too slow for a fly's 140,000 names, so it sees those that share the most pieces.
+    pieces = {name[i : i + size] for size in (2, 4) for i in range(min(len(name), 40))}
+    likely = heapq.nlargest(
+        500, known, lambda x: sum(map(x.__contains__, pieces)) - abs(len(x) - len(name)) / 100
+    )
+    return difflib.get_close_matches(name, likely)

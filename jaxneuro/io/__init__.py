@@ -1,5 +1,13 @@
 """Tables and run folders. Importing these loads pandas."""
 
-from .formats import read_pairs, read_responses, read_wiring
+from .formats import read_pairs, read_recordings, read_responses, read_stimuli, read_wiring
+from .tables import write_table
 
-__all__ = ["read_pairs", "read_responses", "read_wiring"]
+__all__ = [
+    "read_pairs",
+    "read_recordings",
+    "read_responses",
+    "read_stimuli",
+    "read_wiring",
+    "write_table",
+]

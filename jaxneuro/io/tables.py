@@ -1,160 +1,145 @@
-"""Tables as people save them, with errors that name the file, the line and the cause."""
+"""Tables as people save them, with errors that name the file, the row and the cause."""
 
-import csv
+import contextlib
 import dataclasses
-import io
-import itertools
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float, Int
 
 from ..core.checks import unknown
 from ..core.files import replacing
+from . import decimals, delimited, workbooks
+from .columns import Column, gather
+from .rows import FAULT, places, require_size
 
-MAX_BYTES = 2**30
-_DELIMITERS = ",\t;|"
-_TITLE_LINES = 50
-_FORMULA = r"[=+\-@\t\r]"
+_SPOILED_NAMES = {
+    r"^$": "is blank, but must be a name",
+    r"[\x00-\x1f]": "has a control character, which no name may",
+    r"^#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL)!)$": "is a spreadsheet's error, not a name",
+    r"^\d\.\d+E\+\d\d$": "was made a number by a spreadsheet. Format it as text and retype it",
+}
 
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    path: Path
-    frame: pd.DataFrame
-    """Text, indexed by line number. An optional column that the file lacks is blank."""
-    delimiter: str
+    source: str
+    columns: dict[str, Column]
+    """By the names that were asked for. An optional column that the file lacks is blank."""
+    others: list[tuple[int, str, Column]]
+    """The place, title and content of each of the remaining columns."""
+    rows: Int[np.ndarray, " rows"]
+    """The rows' numbers in the file."""
+    doubtful_marks: str
+    escaped: bool
+    """Whether an apostrophe before a formula only marks it as text."""
 
     def check(self, bad: Any, column: str, problem: str) -> None:
         """Raise for the first bad row."""
         if np.any(bad):
-            row = self.frame.index[np.argmax(bad)]
-            raise ValueError(
-                f"{self.path}, line {row}: {column} {self.frame.at[row, column]!r} {problem}."
-            )
+            row, (words, codes) = np.argmax(bad), self.columns[column]
+            word = str(words[codes[row]])
+            cause = word[1:] if word.startswith(FAULT) else f"{word[:80]!r} {problem}"
+            raise ValueError(f"{self.source}, row {self.rows[row]}: {column} {cause}.")
+
+    def distinct(self, column: str) -> Column:
+        """The column as text, with each word once. Blank rows may have left it a blank."""
+        words, codes = self.columns[column]
+        self.check(np.strings.startswith(words, FAULT)[codes], column, "has no value")
+        text = [*map(delimited.unescape, words.tolist())] if self.escaped else words
+        merged, words = pd.factorize(np.array(text, object))
+        return Column(np.asarray(words), merged.astype(codes.dtype)[codes])
 
     def text(self, column: str) -> np.ndarray:
-        return self.frame[column].to_numpy(object)
+        words, codes = self.distinct(column)
+        return words[codes]
+
+    def distinct_names(self, column: str, known: Sequence[str] | None = None) -> Column:
+        words, codes = names = self.distinct(column)
+        for pattern, problem in _SPOILED_NAMES.items():
+            spoiled = np.array([*map(re.compile(pattern).search, words)], bool)
+            self.check(spoiled[codes], column, problem)
+        if known is not None and (strange := ~pd.Index(words).isin(list(known))[codes]).any():
+            row = strange.argmax()
+            problem = unknown("cell", words[codes[row]], known)
+            raise ValueError(f"{self.source}, row {self.rows[row]}, column {column}: {problem}")
+        return names
 
     def names(self, column: str, known: Sequence[str] | None = None) -> np.ndarray:
-        self.check(self.text(column) == "", column, "is blank, but must name a cell")
-        hidden = self.frame[column].str.contains(r"[\x00-\x1f]")
-        self.check(hidden, column, "has a control character, which no cell's name may")
-        strangers = self.frame[column][~self.frame[column].isin(known)] if known else ()
-        if len(strangers):
-            row = self.frame[column].eq(next(iter(strangers))).idxmax()
-            problem = unknown("cell", self.frame.at[row, column], known or ())
-            raise ValueError(f"{self.path}, line {row}, column {column}: {problem}")
-        return self.text(column)
+        words, codes = self.distinct_names(column, known)
+        return words[codes]
 
     def choices(self, column: str, meanings: Mapping[str, Any]) -> np.ndarray:
-        words = self.frame[column].str.casefold()
+        words, codes = self.distinct(column)
+        choice = pd.Index(list(meanings)).get_indexer([word.casefold() for word in words])
         allowed = ", ".join(word or "blank" for word in meanings)
-        self.check(~words.isin(list(meanings)), column, f"must be one of: {allowed}")
-        return np.array([meanings[word] for word in words])
+        self.check((choice < 0)[codes], column, f"must be one of: {allowed}")
+        return np.array(list(meanings.values()))[choice][codes]
 
-    def numbers(self, column: str, blank: float | None = None) -> np.ndarray:
+    def numbers(self, column: str, blank: float | None = None) -> Float[np.ndarray, " rows"]:
         """Finite numbers. `blank` is what an empty field stands for, if one is allowed."""
-        words = self.frame[column].str.replace("\N{MINUS SIGN}", "-")
-        commas = words.str.contains(",")
-        points = words.str.contains(".", regex=False)
-        if self.delimiter == ";" and words[points].str.fullmatch(r"[+-]?[1-9]\d{0,2}\.\d{3}").all():
-            self.check(
-                points, column, "is ambiguous among semicolons: its point may mark thousands"
-            )
-        if commas.any():
-            # A comma is a decimal one only if something in the column shows that it must be.
-            grouped = words.str.fullmatch(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
-            if grouped[commas].all() or points.any():
-                self.check(
-                    commas,
-                    column,
-                    "is ambiguous. Write it with a decimal point and no thousands separator",
-                )
-            words = words.str.replace(",", ".")
-        values = np.array(pd.to_numeric(words, errors="coerce"), float)
-        missing = words.str.casefold().isin(["", "na", "n/a", "#n/a", "nan", "null"]).to_numpy()
+        words, codes = self.columns[column].words.tolist(), self.columns[column].codes
         self.check(
-            ~np.isfinite(values) & ~(missing & (blank is not None)),
+            decimals.ambiguous(words, self.doubtful_marks)[codes],
             column,
-            "is not a finite number",
+            "is ambiguous, as its mark may stand for thousands. Write it with no thousands "
+            "separator or, if it is a decimal, with one more zero at the end",
         )
-        return np.where(missing, blank or 0.0, values)
+        values = np.fromiter(map(decimals.number, words), float, len(words))
+        if blank is not None:
+            values[np.isnan(values)] = blank
+        bad = ~np.isfinite(values) if blank is None else np.isinf(values)
+        self.check(bad[codes], column, "is not a finite number in plain digits")
+        return values[codes]
 
 
 def read_table(
-    path: str | os.PathLike, required: Sequence[str], optional: Sequence[str] = ()
+    path: str | os.PathLike,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    *,
+    labels: Sequence[str] = (),
 ) -> Table:
-    """Find the header that has the required columns, and read the rows below it."""
+    """Find the header that has the required columns, and read the rows below it.
+
+    `labels` are the columns of text, where a 1.5 says nothing about the file's decimal mark.
+    """
     path = Path(path)
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{path} is larger than the limit for a table, {MAX_BYTES // 2**30} GiB.")
-    try:
-        lines = io.StringIO(path.read_bytes().decode("utf-8-sig"), newline="")
-    except UnicodeDecodeError as error:
-        raise ValueError(
-            f"{path} is not UTF-8 text (byte {error.start}). Save it as CSV UTF-8."
-        ) from None
-    try:
-        title, delimiter, header = _find_header(path, lines, required)
-        lines.seek(0)
-        reader = csv.reader(
-            itertools.islice(lines, title + 1, None),
-            delimiter=delimiter,
-            strict=True,
-            skipinitialspace=True,
-        )
-        numbered = ((title + 1 + reader.line_num, row) for row in reader)
-        rows = {line: row for line, row in numbered if "".join(row).strip()}
-    except csv.Error as error:
-        raise ValueError(f"{path} is not a table: {error}.") from None
-    if not rows:
-        raise ValueError(f"{path} has a header but no rows.")
-    for line, row in rows.items():
-        if "".join(row[len(header) :]).strip():
-            raise ValueError(
-                f"{path}, line {line}: {len(row)} fields, but the header has {len(header)}."
-            )
-    columns = {}
-    for name in (*required, *optional):
-        if header.count(name) > 1:
-            raise ValueError(f"{path} has more than one column named {name}.")
-        place = header.index(name) if name in header else len(header)
-        columns[name] = [row[place].strip() if place < len(row) else "" for row in rows.values()]
-    frame = pd.DataFrame(columns, list(rows), dtype=str)
-    # Undo the apostrophe that keeps a spreadsheet from running text as a formula.
-    return Table(path, frame.replace(f"^'(?={_FORMULA})", "", regex=True), delimiter)
-
-
-def _find_header(
-    path: Path, lines: io.StringIO, required: Sequence[str]
-) -> tuple[int, str, list[str]]:
-    candidates = [
-        (
-            number,
-            delimiter,
-            [
-                name.strip().casefold()
-                for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            ],
-        )
-        for number, line in enumerate(itertools.islice(lines, _TITLE_LINES))
-        for delimiter in _DELIMITERS
-    ]
-    best = max(candidates, key=lambda c: len(set(required) & set(c[2])), default=(0, ",", []))
-    if missing := [name for name in required if name not in best[2]]:
-        raise ValueError(
-            f"{path} has no column {' or '.join(map(repr, missing))}. It needs "
-            f"{', '.join(required)}, and its header has {', '.join(best[2])[:200] or 'nothing'}."
-        )
-    return best
+    require_size(path, path.stat().st_size)
+    _refuse_other_spreadsheets(path)
+    with (
+        contextlib.nullcontext(workbooks.read_rows(path, required))
+        if path.suffix.lower() in (".xlsx", ".xlsm")
+        else delimited.open_rows(path, required)
+    ) as rows:
+        found = {name: places(rows.header, name) for name in (*required, *optional)}
+        if repeated := [name for name in found if len(found[name]) > 1]:
+            raise ValueError(f"{rows.source} has more than one column named {repeated[0]}.")
+        columns, numbers = gather(rows)
+    blank = Column(Column.of(np.array([""], object)).words, np.zeros(len(numbers), np.int32))
+    named = {name: columns[at[0]] if at else blank for name, at in found.items()}
+    others = [(i, rows.header[i], x) for i, x in enumerate(columns) if [i] not in found.values()]
+    numeric = [named[name] for name in named if name not in labels] + [x for _, _, x in others]
+    marks = decimals.doubtful_marks((column.words for column in numeric), rows.delimiter)
+    return Table(rows.source, named, others, numbers, marks, escaped=bool(rows.delimiter))
 
 
 def write_table(path: str | os.PathLike, columns: Mapping[str, Any]) -> None:
-    """Write CSV in which no text can run as a spreadsheet formula."""
-    frame = pd.DataFrame(columns).replace(f"^(?={_FORMULA})", "'", regex=True)
+    """Write xlsx or TSV if the name ends so, and else CSV. No text in it can run as a formula."""
+    path, frame = Path(path), pd.DataFrame(columns)
+    _refuse_other_spreadsheets(path)
     with replacing(path) as partial:
-        frame.to_csv(partial, index=False, float_format="%.7g")
+        if path.suffix.lower() == ".xlsx":
+            workbooks.write(partial, frame, path)
+        else:
+            delimited.write(partial, frame, "\t" if path.suffix.lower() == ".tsv" else ",")
+
+
+def _refuse_other_spreadsheets(path: Path) -> None:
+    if path.suffix.lower() in (".xls", ".xlsb", ".ods", ".numbers"):
+        raise ValueError(f"{path}: the {path.suffix} format is not supported. Use .xlsx or .csv.")
