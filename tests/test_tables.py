@@ -302,6 +302,18 @@ def test_any_column_of_numbers_settles_the_decimal_mark(row, tmp_path):
     assert timed(read_recordings, f"trial;time;NA\n{row}", tmp_path)["NA"].tolist() == [1.234]
 
 
+def test_thousands_are_read_where_they_can_be_nothing_else(tmp_path):
+    text = "trial;time;NA\na;0;1.234,5\na;1;-1,234.5\na;2;1\xa0234,5\na;3;1.234.567\n"
+    assert timed(read_recordings, text, tmp_path)["NA"].tolist() == [
+        1234.5,
+        -1234.5,
+        1234.5,
+        1234567,
+    ]
+    with pytest.raises(ValueError, match="row 2: NA '1,234,5' is not a finite number"):
+        timed(read_recordings, text.replace("1.234,5", "1,234,5"), tmp_path)
+
+
 def test_the_real_connectome(data):
     wiring = read_wiring(data / "worm_atlas" / "wiring.csv")
     assert (len(wiring.cells), (~wiring.electrical).sum(), wiring.electrical.sum()) == (

@@ -10,13 +10,21 @@ _MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
 _SIGN = "[-+\N{MINUS SIGN}]?"
 _THOUSAND = _SIGN + r"[1-9]\d{0,2}[%s]\d{3}"
 _DECIMAL = _SIGN + r"\d*[%s]\d+([eE][-+]?\d+)?"
+_GROUPED = re.compile(
+    _SIGN + r"[1-9]\d{0,2}(?P<mark>[.,'\s])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?"
+)
 
 
 def number(word: str) -> float:
-    """NaN for a word that says that the value is missing, and infinity for any other text."""
+    """NaN for a word that says that the value is missing, and infinity for any other text.
+
+    One point or comma is the decimal mark. Thousands are read where they must be so: 1,234.5.
+    """
     try:  # float would read 1_2 as 12
         return float(word.replace(",", ".").replace("\N{MINUS SIGN}", "-").replace("_", " "))
     except ValueError:
+        if grouped := _GROUPED.fullmatch(word):
+            return number(word.replace(grouped["mark"], ""))
         return math.nan if word.casefold() in _MISSING else math.inf
 
 

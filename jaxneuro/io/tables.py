@@ -94,7 +94,7 @@ class Table:
         if blank is not None:
             values[np.isnan(values)] = blank
         bad = ~np.isfinite(values) if blank is None else np.isinf(values)
-        self.check(bad[codes], column, "is not a finite number in plain digits")
+        self.check(bad[codes], column, "is not a finite number")
         return values[codes]
 
 
