@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from ..core.connectivity import find_cells
 from ..core.constraints import Parameter, constrain, unwrap
+from ..core.tracing import Traced
 from ..models.responses import ResponseModel, Responses
 from ..models.transfer import Sigmoid
 from ..models.wiring import Wiring
@@ -41,17 +42,14 @@ def response_fitter(
             f"A fit with a validation split needs at least {MIN_RESPONSES} responses that are "
             f"not all equal, but there are {len(responses.response)}."
         )
-    # One wild value must decide neither the scale nor a score.
-    low, high = np.quantile(responses.response, [0.001, 0.999])
-    tamed = np.clip(responses.response, low, high)
-    unit, typical = (
-        np.abs(tamed).mean() or np.abs(responses.response).mean(),
-        np.median(responses.trials),
-    )
+    clipped, typical = tamed(responses.response), np.median(responses.trials)
+    size = np.abs(clipped).mean() or np.abs(responses.response).mean()
+    # As an array it is an input of the compiled program, which then serves other data too.
+    unit = jnp.asarray(size, float)
     data = Measured(
         jnp.asarray(find_cells(wiring.cells, responses.recorded)),
         jnp.asarray(find_cells(wiring.cells, responses.stimulated)),
-        jnp.asarray(responses.response / unit, float),
+        jnp.asarray(responses.response / size, float),
         jnp.asarray(responses.trials / (responses.trials + 2 * typical), float),
     )
     kernels, anatomy = jnp.asarray(similarities(wiring), float), _Anatomy(wiring, data)
@@ -96,11 +94,11 @@ def response_fitter(
             "model": anatomy.model(params, unit, kriging.model(kernels, circuit, data) - circuit),
             "ok": refit.ok & kriging.ok,
             "shrinkage": shrinkage,
-            "validation": _correlation(predicted, tamed, held_out),
-            "validation_best_measured": _correlation(predicted, tamed, held_out & best_measured),
-            "validation_circuit": _correlation(data.of(circuit), tamed, held_out),
+            "validation": _correlation(predicted, clipped, held_out),
+            "validation_best_measured": _correlation(predicted, clipped, held_out & best_measured),
+            "validation_circuit": _correlation(data.of(circuit), clipped, held_out),
             "validation_anatomy": _correlation(
-                data.of(anatomy.model(anatomy.start).from_circuit()), tamed, held_out
+                data.of(anatomy.model(anatomy.start).from_circuit()), clipped, held_out
             ),
             "weight": anatomy.weight(params),
             "held_out": held_out,
@@ -108,6 +106,12 @@ def response_fitter(
         }
 
     return member
+
+
+def tamed(response: Float[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"]:
+    """With the extremes clipped, as one wild value must decide neither the scale nor a score."""
+    low, high = np.quantile(response, [0.001, 0.999])
+    return np.clip(response, low, high)
 
 
 class _Params(NamedTuple):
@@ -141,10 +145,8 @@ class _Anatomy:
         )
         self.start = _Params(change, jnp.zeros((2, len(wiring.cells))), jnp.zeros(4), jnp.zeros(()))
         # The readout starts at the data's size, and with its sign: a stimulus may hyperpolarise.
-        self.gain = 1.0
-        unscaled = data.of(self.model(self.start).from_circuit())
-        sign = 1 if data.weight * unscaled @ jnp.tanh(data.response) >= 0 else -1
-        self.gain = sign / (float(jnp.abs(unscaled).mean()) or 1.0)
+        self.gain = jnp.ones(())
+        self.gain = _gain(Traced(lambda: self.model(self.start).from_circuit()), data)
 
     def weight(self, params: _Params) -> Float[Array, " rows"]:
         """In the units of the wiring table."""
@@ -187,6 +189,14 @@ class _Anatomy:
         return (
             rows.misfit(self.model(params).from_circuit(), 2) + shrinkage * prior
         ) / rows.weight.sum()
+
+
+@jax.jit
+def _gain(circuit: Traced, data: Measured) -> Float[Array, ""]:
+    unscaled = data.of(circuit())
+    size = jnp.abs(unscaled).mean()
+    sign = jnp.where(data.weight * unscaled @ jnp.tanh(data.response) >= 0, 1, -1)
+    return sign / jnp.where(size > 0, size, 1)
 
 
 def _correlation(x: Array, y: Any, rows: Any) -> Float[Array, ""]:
