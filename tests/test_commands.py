@@ -51,7 +51,8 @@ def test_list_names_every_experiment():
     assert all(name in listing for name in ("leech", "chemotaxis", "force", "synthetic"))
 
 
-@pytest.mark.parametrize("name", experiments.EXPERIMENTS)
+# worm-atlas needs data, so test_atlas.py runs it.
+@pytest.mark.parametrize("name", [name for name in experiments.EXPERIMENTS if name != "worm-atlas"])
 def test_a_quick_run_writes_a_whole_folder(name, tmp_path):
     run = experiments.run(name, quick=True, seeds=2, out=tmp_path)
     assert [(member["seed"], member["ok"]) for member in run.summary["members"]] == [

@@ -1,19 +1,18 @@
 """The experiments by name, and the one way in which they are run."""
 
-import dataclasses
 import os
 from typing import Any
 
 from ..core.checks import require_count, unknown
-from ..io.runs import Outcome, Run, complete_run
+from ..io.runs import Run, complete_run
 from ..training.checkpoints import Checkpoint
-from ..training.sweep import sweep
-from . import chemotaxis, force, leech
+from . import atlas, chemotaxis, force, leech
 
 EXPERIMENTS = {
     "leech": leech.EXPERIMENT,
     "chemotaxis": chemotaxis.EXPERIMENT,
     "force": force.EXPERIMENT,
+    "worm-atlas": atlas.EXPERIMENT,
 }
 
 
@@ -36,18 +35,6 @@ def run(
     chosen = experiment.configured({**(experiment.quick if quick else {}), **(settings or {})})
     count = seeds if seeds is not None else 2 if quick else experiment.seeds
     require_count("seeds", count)
-
-    def work(checkpoint: Checkpoint) -> Outcome:
-        dataset = sweep(
-            lambda key: experiment.member(key, chosen),
-            count,
-            dims=experiment.dims,
-            checkpoint=checkpoint,
-        )
-        dataset = dataset.assign_coords(experiment.coords(chosen))
-        return Outcome(
-            dataset, experiment.claims(dataset, chosen), experiment.figures(dataset, chosen)
-        )
-
-    recorded = dataclasses.asdict(chosen) | {"seeds": count}
+    identity, work = experiment.plan(chosen, count)
+    recorded = identity | {"seeds": count}
     return complete_run(out, name, experiment.about, recorded, work, checkpoint_every)

@@ -1,5 +1,6 @@
 """What an experiment consists of."""
 
+import abc
 import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,24 +10,25 @@ from jaxtyping import PRNGKeyArray
 from matplotlib.figure import Figure
 
 from ..core.checks import require_count, require_positive, unknown
-from ..io.runs import Claim
+from ..io.runs import Claim, Outcome
+from ..training.checkpoints import Checkpoint
+from ..training.sweep import sweep
+
+Work = Callable[[Checkpoint], Outcome]
 
 
 @dataclasses.dataclass(frozen=True)
-class Experiment:
+class AbstractExperiment(abc.ABC):
     about: str
     settings: Any
-    """A dataclass of positive numbers, at their defaults."""
+    """A dataclass of positive numbers and text, at their defaults."""
     quick: Mapping[str, Any]
     """The changes that make a smoke test."""
     seeds: int
-    member: Callable[[PRNGKeyArray, Any], dict[str, Any]]
-    """One seed's results, with its `model` among them."""
-    dims: Mapping[str, Any]
-    """The names of the results' own axes."""
-    coords: Callable[[Any], Mapping[str, Any]]
-    claims: Callable[[xr.Dataset, Any], list[Claim]]
-    figures: Callable[[xr.Dataset, Any], dict[str, Figure]]
+
+    @abc.abstractmethod
+    def plan(self, settings: Any, seeds: int) -> tuple[dict[str, Any], Work]:
+        """What identifies the run, and its work. Outside data is read here, before any folder."""
 
     def configured(self, changes: Mapping[str, Any]) -> Any:
         """The settings with some changes, which may be given as text."""
@@ -34,6 +36,9 @@ class Experiment:
         for name, value in changes.items():
             if name not in defaults:
                 raise unknown("setting", name, defaults)
+            if isinstance(defaults[name], str):
+                parsed[name] = str(value)
+                continue
             try:
                 number = float(value)
             except (TypeError, ValueError):
@@ -45,3 +50,26 @@ class Experiment:
             require_positive(name, number)
             parsed[name] = number
         return dataclasses.replace(self.settings, **parsed)
+
+
+@dataclasses.dataclass(frozen=True)
+class Experiment(AbstractExperiment):
+    """One function, swept over the seeds."""
+
+    member: Callable[[PRNGKeyArray, Any], dict[str, Any]]
+    """One seed's results, with its `model` among them."""
+    dims: Mapping[str, Any]
+    """The names of the results' own axes."""
+    coords: Callable[[Any], Mapping[str, Any]]
+    claims: Callable[[xr.Dataset, Any], list[Claim]]
+    figures: Callable[[xr.Dataset, Any], dict[str, Figure]]
+
+    def plan(self, settings: Any, seeds: int) -> tuple[dict[str, Any], Work]:
+        def work(checkpoint: Checkpoint) -> Outcome:
+            dataset = sweep(
+                lambda key: self.member(key, settings), seeds, dims=self.dims, checkpoint=checkpoint
+            )
+            dataset = dataset.assign_coords(self.coords(settings))
+            return Outcome(dataset, self.claims(dataset, settings), self.figures(dataset, settings))
+
+        return dataclasses.asdict(settings), work

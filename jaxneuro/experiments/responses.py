@@ -68,7 +68,7 @@ def fit_responses(
 def predict(folder: str | os.PathLike, pairs: str | os.PathLike, *, out: str | os.PathLike) -> None:
     """Write each pair with the ensemble's mean, `prediction`, and its SD, `spread`."""
     run = Run(Path(folder))
-    if run.summary.get("name") != "fit":
+    if run.summary.get("name") not in ("fit", "worm-atlas"):
         raise ValueError(
             f"{folder} was not made by `jaxneuro fit`, so it cannot predict responses."
         )

@@ -1,0 +1,72 @@
+"""The atlas of signal propagation in C. elegans (Randi, Sharma, Dvali & Leifer 2023)."""
+
+import importlib.util
+import os
+from pathlib import Path
+
+import numpy as np
+
+from ..models.responses import Responses
+
+_IN_A_FOLDER = (
+    "funatlas.h5",
+    "data/funatlas.h5",
+    "worm_atlas/funatlas.h5",
+    "responses.csv",
+    "worm_atlas/responses.csv",
+)
+_REMEDY = (
+    "The atlas of Randi et al. 2023 (Nature 623:406) is published as funatlas.h5 in the package "
+    "wormneuroatlas on PyPI. Install it with pip install 'jaxneuro[atlas]', or give that file or a "
+    "responses table with --set data=PATH or JAXNEURO_DATA."
+)
+
+
+def find_atlas(given: str = "") -> Path:
+    """The file or folder that is given, else the installed package's, else `JAXNEURO_DATA`'s."""
+    # Importing the package would go online. Finding it runs none of its code.
+    package = importlib.util.find_spec("wormneuroatlas")
+    installed = (package and package.submodule_search_locations) or []
+    places = [given] if given else [*installed, os.environ.get("JAXNEURO_DATA", "")]
+    places = [Path(place).expanduser() for place in places if place]
+    for place in places:
+        for path in (place, *(place / name for name in _IN_A_FOLDER)):
+            if path.is_file():
+                return path
+    where = f" at {' or '.join(map(str, places))}" if places else ""
+    raise ValueError(f"Found no atlas{where}. {_REMEDY}")
+
+
+def read_atlas(path: str | os.PathLike) -> Responses:
+    """The wild type's mean dF/F in `funatlas.h5`, for each measured pair of different neurons.
+
+    The two AWC cells are left out, because the atlas names them by function and not by side.
+    """
+    names, response, trials = _arrays(Path(path), "neuron_ids", "wt/dFF", "wt/occ1")
+    names = names.astype(str).astype(object)
+    if not response.shape == trials.shape == names.shape * 2:
+        raise ValueError(
+            f"{path} names {names.size} neurons, but its wt/dFF and wt/occ1 have shapes "
+            f"{response.shape} and {trials.shape}."
+        )
+    sided = ~np.isin(names, ["AWCON", "AWCOF"])
+    measured = np.isfinite(response) & (trials > 0) & np.outer(sided, sided)
+    np.fill_diagonal(measured, False)
+    stimulated, recorded = np.nonzero(measured.T)  # the file has [recorded, stimulated]
+    columns = (x[recorded, stimulated].astype(float) for x in (response, trials))
+    return Responses(names[stimulated], names[recorded], *columns)
+
+
+def _arrays(path: Path, *names: str) -> list[np.ndarray]:
+    try:
+        import h5py
+    except ImportError:
+        raise ValueError(f"Reading {path} needs h5py: pip install 'jaxneuro[atlas]'.") from None
+    with path.open("rb") as file:
+        try:
+            with h5py.File(file) as atlas:
+                return [np.asarray(atlas[name]) for name in names]
+        except (OSError, KeyError) as error:
+            raise ValueError(
+                f"{path} is not a whole funatlas.h5, with {', '.join(names)}: {error}."
+            ) from None
