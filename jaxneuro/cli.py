@@ -21,6 +21,9 @@ app = typer.Typer(
 )
 
 Seeds = Annotated[int | None, typer.Option(help="How many members: seeds 0, 1, 2, ...")]
+Stimuli = Annotated[
+    Path | None, typer.Option(help="A table of trial, cell, start, stop, amplitude.")
+]
 Every = Annotated[float, typer.Option(help="The most seconds of work that a crash may cost.")]
 Distributed = Annotated[
     bool, typer.Option("--distributed", help="Share the seeds among a cluster job's processes.")
@@ -34,7 +37,7 @@ def list_experiments() -> None:
 
     for name, experiment in EXPERIMENTS.items():
         settings = " ".join(f"{k}={v}" for k, v in dataclasses.asdict(experiment.settings).items())
-        print(f"{name:<12}{experiment.about}\n{'':<12}{experiment.seeds} seeds; {settings}")
+        print(f"{name}\n    {experiment.about}\n    {experiment.seeds} seeds; {settings}")
 
 
 @app.command()
@@ -70,32 +73,72 @@ def run(
 @app.command()
 def fit(
     wiring: Annotated[Path, typer.Option(help="A table of pre, post, type, weight.")],
-    responses: Annotated[Path, typer.Option(help="A table of stimulated, recorded, response.")],
     out: Annotated[Path, typer.Option(help="The run folder.")],
+    responses: Annotated[
+        Path | None, typer.Option(help="A table of stimulated, recorded, response.")
+    ] = None,
+    stimuli: Stimuli = None,
+    recordings: Annotated[
+        Path | None, typer.Option(help="A table of trial, time, and a column for each cell.")
+    ] = None,
+    readout: Annotated[
+        str | None, typer.Option(help="What the recordings are: voltage (the default) or calcium.")
+    ] = None,
+    dt: Annotated[
+        float | None, typer.Option(help="The solver's step. The default suits the recordings.")
+    ] = None,
+    steps: Annotated[int | None, typer.Option(help="The optimiser's, for recordings.")] = None,
     seeds: Seeds = None,
     checkpoint_every: Every = Checkpoint.every,
     distributed: Distributed = False,
 ) -> None:
-    """Fit circuits with a given wiring to measured responses."""
-    from .experiments import fit_responses
+    """Fit circuits with a given wiring to responses, or to stimuli and recordings."""
+    courses = _given(stimuli=stimuli, recordings=recordings, readout=readout, dt=dt, steps=steps)
+    if responses is None and (stimuli is None or recordings is None):
+        raise ValueError("fit needs either --responses, or both --stimuli and --recordings.")
+    if responses is not None and courses:
+        raise ValueError(f"--{next(iter(courses))} is for time courses, and not for --responses.")
+    from .experiments import fit_recordings, fit_responses
 
     _prepare(distributed)
-    count = {} if seeds is None else {"seeds": seeds}
-    _report(fit_responses(wiring, responses, out=out, checkpoint_every=checkpoint_every, **count))
+    options = _given(out=out, seeds=seeds, checkpoint_every=checkpoint_every)
+    if responses is None:
+        _report(fit_recordings(wiring, **courses, **options))
+    else:
+        _report(fit_responses(wiring, responses, **options))
 
 
 @app.command()
 def predict(
     folder: Annotated[Path, typer.Argument(help="The run folder of a fit.")],
-    pairs: Annotated[Path, typer.Option(help="A table of stimulated, recorded.")],
-    out: Annotated[Path, typer.Option(help="The CSV file to write.")],
+    out: Annotated[Path, typer.Option(help="The table to write: .csv, .tsv or .xlsx.")],
+    pairs: Annotated[Path | None, typer.Option(help="A table of stimulated, recorded.")] = None,
+    stimuli: Stimuli = None,
+    times: Annotated[
+        Path | None, typer.Option(help="A table of trial, time. By default, the fitted times.")
+    ] = None,
+    spread: Annotated[
+        Path | None, typer.Option(help="A table to write the time courses' SD to.")
+    ] = None,
 ) -> None:
-    """Predict responses with a fitted ensemble."""
-    from . import experiments
+    """Predict responses or time courses with a fitted ensemble."""
+    courses = _given(stimuli=stimuli, times=times, spread=spread)
+    if (pairs is None and stimuli is None) or (pairs is not None and courses):
+        raise ValueError(
+            "predict needs either --pairs, or --stimuli and maybe --times or --spread."
+        )
+    from .experiments import predict_recordings, predict_responses
 
     _prepare(distributed=False)
-    experiments.predict(folder, pairs, out=out)
+    if pairs is None:
+        predict_recordings(folder, out=out, **courses)
+    else:
+        predict_responses(folder, pairs, out=out)
     print(f"Predictions are in {out}")
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _prepare(distributed: bool) -> None:

@@ -1,6 +1,5 @@
 """Many fits of one model, treated as one thing."""
 
-import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
@@ -67,16 +66,3 @@ def each(models: Any, function: Callable[[Any], PyTree]) -> PyTree:
 def first(models: Any) -> Any:
     """A model, or one that shows the form of an ensemble's."""
     return models[0] if isinstance(models, Ensemble) else models
-
-
-def memberwise(change: Callable[..., Any]) -> Callable[..., Any]:
-    """Let a function from a model to a changed model take an ensemble too."""
-
-    @functools.wraps(change)
-    def either(models: Any, *args: Any, **options: Any) -> Any:
-        if not isinstance(models, Ensemble):
-            return change(models, *args, **options)
-        change(models[0], *args, **options)  # for the checks that need concrete values
-        return Ensemble(eqx.filter_vmap(lambda x: change(x, *args, **options))(models.stacked))
-
-    return either

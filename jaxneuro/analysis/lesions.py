@@ -4,6 +4,7 @@ A name may be a cell's or a population's. In place of names, a mask over the cel
 It may be traced, so that `vmap` runs many lesions at once.
 """
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,17 +17,39 @@ from ..core.checks import is_concrete, require_finite, require_shape
 from ..core.connectivity import Edges, without
 from ..core.constraints import Frozen, Shifted, unwrap
 from ..models.circuit import GradedCircuit
-from .ensemble import memberwise
+from ..models.recorded import RecordedCircuit, circuit_of
+from .ensemble import Ensemble, first
 
 
-@memberwise
+def _surgery(change: Callable[..., GradedCircuit]) -> Callable[..., Any]:
+    """Let a change to a circuit reach into a `RecordedCircuit`, and into an ensemble of either."""
+
+    @functools.wraps(change)
+    def anywhere(models: Any, *args: Any, **options: Any) -> Any:
+        def one(model: GradedCircuit | RecordedCircuit) -> Any:
+            changed = change(circuit_of(model), *args, **options)
+            return (
+                _with(model, "circuit", changed) if isinstance(model, RecordedCircuit) else changed
+            )
+
+        changed = one(first(models))  # on concrete values, so that they are checked
+        return (
+            Ensemble(eqx.filter_vmap(one)(models.stacked))
+            if isinstance(models, Ensemble)
+            else changed
+        )
+
+    return anywhere
+
+
+@_surgery
 def ablate(circuit: GradedCircuit, cells: Any) -> GradedCircuit:
     """Without any of these cells' synapses and gap junctions. The cells keep their columns."""
     gone = _mask(circuit, cells)
     return _severed(circuit, lambda pre, post: gone[pre] | gone[post], ("chemical", "electrical"))
 
 
-@memberwise
+@_surgery
 def cut(circuit: GradedCircuit, pre: Any, post: Any, *, electrical: bool = False) -> GradedCircuit:
     """Without the chemical synapses from `pre` to `post`, or else their gap junctions."""
     a, b, kind = (
@@ -46,7 +69,7 @@ def cut(circuit: GradedCircuit, pre: Any, post: Any, *, electrical: bool = False
     return _severed(circuit, between, (kind,))
 
 
-@memberwise
+@_surgery
 def clamp(circuit: GradedCircuit, voltages: Mapping[str, Any]) -> GradedCircuit:
     """With these cells held at these voltages, in mV from rest, whatever current they get."""
     count = len(circuit.cells)
@@ -59,7 +82,7 @@ def clamp(circuit: GradedCircuit, voltages: Mapping[str, Any]) -> GradedCircuit:
     return _with(circuit, "clamped", (held, Frozen(level)))
 
 
-@memberwise
+@_surgery
 def inject(circuit: GradedCircuit, currents: Mapping[str, Any]) -> GradedCircuit:
     """With these steady currents added, in nA. A current that changes is a drive of `simulate`."""
     for name, current in currents.items():
@@ -86,5 +109,5 @@ def _severed(circuit: GradedCircuit, between: Callable, kinds: tuple[str, ...]) 
     return circuit
 
 
-def _with(circuit: GradedCircuit, field: str, value: Any) -> GradedCircuit:
-    return eqx.tree_at(lambda c: getattr(c, field), circuit, value, is_leaf=lambda x: x is None)
+def _with(model: Any, field: str, value: Any) -> Any:
+    return eqx.tree_at(lambda c: getattr(c, field), model, value, is_leaf=lambda x: x is None)

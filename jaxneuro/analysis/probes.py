@@ -2,6 +2,7 @@
 
 Each function takes a circuit or an ensemble, whose results have a leading axis of members. The
 circuit first settles for `duration`. A response is the difference from a run without the pulse.
+A `RecordedCircuit` gets its currents through its stimulus gain, and gives voltages too.
 """
 
 import math
@@ -16,13 +17,15 @@ from jaxtyping import Array, Float
 
 from ..core.checks import is_concrete, require_count, require_finite, require_positive
 from ..core.clock import step_for
+from ..core.constraints import unwrap
 from ..core.stimuli import Pulse
 from ..integrate.simulate import simulate
 from ..integrate.trace import DivergenceError
 from ..models.circuit import GradedCircuit
+from ..models.recorded import RecordedCircuit, circuit_of
 from .ensemble import Ensemble, each, first
 
-Circuits = GradedCircuit | Ensemble
+Circuits = GradedCircuit | RecordedCircuit | Ensemble
 
 
 class Protocol(NamedTuple):
@@ -54,7 +57,7 @@ def pulse_responses(
     Each stimulus is a dict from names to currents. `timing` is the fields of `Protocol`.
     """
     require_count("samples", samples)
-    currents = jnp.stack([first(circuits).currents(stimulus) for stimulus in stimuli])
+    currents = jnp.stack([circuit_of(first(circuits)).currents(stimulus) for stimulus in stimuli])
     return _probe(circuits, currents, recorded, jnp.asarray, Protocol(**timing), samples)
 
 
@@ -62,7 +65,7 @@ def peak_responses(
     circuits: Circuits, stimulated: Any = None, recorded: Any = None, *, current: Any, **timing: Any
 ) -> Float[Array, "*members recorded stimulated"]:
     """The largest deflection, with its sign, after a pulse of `current` into each cell in turn."""
-    circuit = first(circuits)
+    circuit = circuit_of(first(circuits))
     cells = circuit.index(circuit.names(stimulated))
     currents = current * jax.nn.one_hot(cells, len(circuit.cells))
     return _probe(circuits, currents, recorded, peak, Protocol(**timing)).mT
@@ -92,7 +95,7 @@ def receptive_field(
     levels = {name: np.asarray(x, float) for name, x in currents.items()}
     if not levels or any(x.ndim != 1 or len(set(x)) < 2 for x in levels.values()):
         raise ValueError("currents must give each stimulated cell a list of two or more levels.")
-    circuit, grids = first(circuits), np.meshgrid(*levels.values(), indexing="ij")
+    circuit, grids = circuit_of(first(circuits)), np.meshgrid(*levels.values(), indexing="ij")
     combined = jax.vmap(circuit.currents)({name: x.ravel() for name, x in zip(levels, grids)})
     peaks = _probe(circuits, combined, recorded, peak, Protocol(**timing)).mT
     shape = *peaks.shape[:-2], *circuit.index(recorded).shape, *grids[0].shape
@@ -121,8 +124,13 @@ def _probe(
     every = math.ceil(duration / longest / (samples or 1) - 1e-6)
     steps = {"duration": duration, "dt": duration / every / (samples or 1)}
     steps["save_every"] = every if samples else 1
-    columns = first(circuits).index(first(circuits).names(recorded))
-    result = each(circuits, lambda c: _responses(c, currents, columns, timing.width, steps, reduce))
+    columns = circuit_of(first(circuits)).index(circuit_of(first(circuits)).names(recorded))
+
+    def respond(model: GradedCircuit | RecordedCircuit) -> Array:
+        gain = unwrap(model.stimulus_gain) if isinstance(model, RecordedCircuit) else 1
+        return _responses(circuit_of(model), gain * currents, columns, timing.width, steps, reduce)
+
+    result = each(circuits, respond)
     if is_concrete(result) and not np.isfinite(result).all():
         raise DivergenceError(f"A circuit diverged under a pulse. Try a dt below {longest:g}.")
     return result
@@ -155,5 +163,5 @@ def _batches(count: int, most: int) -> tuple[int, int]:
 
 
 @eqx.filter_jit
-def _fastest_rate(circuit: GradedCircuit) -> Array:
-    return circuit.membranes().fastest_rate()
+def _fastest_rate(model: GradedCircuit | RecordedCircuit) -> Array:
+    return circuit_of(model).membranes().fastest_rate()

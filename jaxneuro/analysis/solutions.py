@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from ..models.circuit import GradedCircuit
+from ..models.recorded import circuit_of
 from ..models.wiring import Wiring, connection_weights
 from .ensemble import Ensemble
 from .probes import pulse_responses
@@ -102,6 +103,7 @@ def compare(fitted: Ensemble, starts: Ensemble, *, known: Any) -> Solutions:
     """
     if min(len(fitted), len(starts)) < 2:
         raise ValueError("compare needs two or more members, and ten or more to mean much.")
+    fitted, starts = (Ensemble(circuit_of(x.stacked)) for x in (fitted, starts))
     circuit = fitted[0]
     wiring, constants = Wiring.of(circuit), np.asarray(fitted.map(_constants))
     names = np.where(
@@ -143,7 +145,7 @@ def next_experiment(
     return pd.DataFrame(
         {
             "stimulus": [stimuli[i] for i in stimulus],
-            "recorded": np.array(ensemble[0].names(recorded), object)[cell],
+            "recorded": np.array(circuit_of(ensemble[0]).names(recorded), object)[cell],
             "disagreement": spread[stimulus, cell],
         }
     )

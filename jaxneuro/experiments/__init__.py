@@ -2,6 +2,15 @@
 
 from ..io.runs import Run
 from .catalogue import EXPERIMENTS, run
-from .responses import fit_responses, predict
+from .courses import fit_recordings, predict_recordings
+from .responses import fit_responses, predict_responses
 
-__all__ = ["EXPERIMENTS", "Run", "fit_responses", "predict", "run"]
+__all__ = [
+    "EXPERIMENTS",
+    "Run",
+    "fit_recordings",
+    "fit_responses",
+    "predict_recordings",
+    "predict_responses",
+    "run",
+]

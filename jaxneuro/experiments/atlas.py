@@ -11,11 +11,10 @@ from matplotlib.figure import Figure
 
 from .. import plot
 from ..core.names import find_cells
-from ..core.tracing import digest
 from ..io.atlas import find_atlas, read_atlas
 from ..io.connectomes import among, connectome
 from ..io.formats import read_responses
-from ..io.runs import Claim, Outcome
+from ..io.runs import Claim, Outcome, fingerprint
 from ..models.responses import ResponseModel, Responses
 from ..models.wiring import Wiring
 from ..training.checkpoints import Checkpoint
@@ -59,7 +58,7 @@ class CrossValidation(AbstractExperiment):
             return Outcome(results, claims(results), figures(results))
 
         used = {
-            "data": digest([x.astype(str) for x in vars(responses).values()]),
+            "data": fingerprint(vars(responses)),
             "source": source,
             "responses": len(responses.response),
         }

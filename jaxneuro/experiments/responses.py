@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 
 from .. import plot
 from ..core.checks import require_count
-from ..core.tracing import digest
-from ..io.formats import read_pairs, read_responses, read_wiring
-from ..io.runs import Claim, Outcome, Run, complete_run
+from ..io.formats import read_pairs, read_responses
+from ..io.runs import Claim, Outcome, Run, complete_run, fingerprint
 from ..io.tables import write_table
+from ..io.wiring import read_wiring
 from ..training.checkpoints import Checkpoint
 from ..training.responses import response_fitter
 from ..training.sweep import sweep
@@ -57,29 +57,22 @@ def fit_responses(
         return Outcome(results, _claims(sound), _figures(sound))
 
     tables = {"wiring": anatomy, "responses": measured}
-    settings = {
-        name: digest([np.asarray(x).astype(str) for x in vars(t).values()])
-        for name, t in tables.items()
-    }
+    settings = {name: fingerprint(vars(table)) for name, table in tables.items()}
     about = f"Circuits with the wiring of {Path(wiring).name}, fitted to {Path(responses).name}"
     return complete_run(out, "fit", about, settings | {"seeds": seeds}, work, checkpoint_every)
 
 
-def predict(folder: str | os.PathLike, pairs: str | os.PathLike, *, out: str | os.PathLike) -> None:
+def predict_responses(
+    folder: str | os.PathLike, pairs: str | os.PathLike, *, out: str | os.PathLike
+) -> None:
     """Write each pair with the ensemble's mean, `prediction`, and its SD, `spread`."""
     run = Run(Path(folder))
-    if run.summary.get("name") not in ("fit", "worm-atlas"):
-        raise ValueError(
-            f"{folder} was not made by `jaxneuro fit`, so it cannot predict responses."
-        )
-    if Path(out).exists():
-        raise ValueError(f"{out} already exists. Choose another name, or delete it.")
+    run.require("fit", "worm-atlas", wanted="responses", outputs=[out])
     seeds = [member["seed"] for member in run.summary["members"] if member["ok"]]
     circuit = run.model(seeds[0]).circuit
     stimulated, recorded = read_pairs(pairs, circuit.cells)
     where = circuit.index(recorded), circuit.index(stimulated)
     each = np.array([np.asarray(run.model(seed).predict())[where] for seed in seeds])
-    Path(out).parent.mkdir(parents=True, exist_ok=True)
     write_table(
         out,
         {

@@ -2,8 +2,9 @@
 
 from .atlas import read_atlas
 from .connectomes import connectome
-from .formats import read_pairs, read_recordings, read_responses, read_stimuli, read_wiring
+from .formats import read_pairs, read_recordings, read_responses, read_stimuli
 from .tables import write_table
+from .wiring import read_wiring, write_wiring
 
 __all__ = [
     "connectome",
@@ -14,4 +15,5 @@ __all__ = [
     "read_stimuli",
     "read_wiring",
     "write_table",
+    "write_wiring",
 ]

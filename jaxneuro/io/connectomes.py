@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.checks import unknown
 from ..models.wiring import Wiring
-from .formats import read_wiring
+from .wiring import read_wiring
 
 _FILES = {
     "cook2019": "cook2019_herm_edges.csv",

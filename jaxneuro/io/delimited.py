@@ -14,7 +14,8 @@ from .rows import TITLE_ROWS, Rows, likeliest_header, require_columns, shortfall
 
 _DELIMITERS = ",\t;|"
 # Text that already has the apostrophe gets another, so that removing one is always right.
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+# A lone sign is no formula.
+_FORMULA = re.compile(r"'*(?![+-]$)[=+\-@\t\r]")
 
 
 @contextlib.contextmanager

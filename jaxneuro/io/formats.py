@@ -1,4 +1,4 @@
-"""The wiring, responses, pairs, stimuli and recordings tables."""
+"""The responses, pairs, stimuli and recordings tables."""
 
 import dataclasses
 import os
@@ -7,68 +7,14 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool
 
 from ..core.checks import unknown
 from ..models.responses import Responses
-from ..models.wiring import Wiring
 from .columns import Column
 from .rows import FAULT
 from .tables import Table, read_table
 
 _PAIR = ["stimulated", "recorded"]
-_TYPES = {"chemical": False, "electrical": True}
-_SIGNS = {"+": 1, "-": -1, "": 0, "+1": 1, "1": 1, "-1": -1, "0": 0, "\N{MINUS SIGN}": -1}
-_SIGNS |= {"1.0": 1, "-1.0": -1, "0.0": 0}  # as pandas writes a column with blanks
-_TRUTHS = dict.fromkeys(["true", "yes", "1", "1.0"], True) | dict.fromkeys(
-    ["false", "no", "0", "0.0", ""], False
-)
-
-
-def read_wiring(path: str | os.PathLike) -> Wiring:
-    """Read `pre, post, type, weight`, and optionally `sign`, `fixed` and `tie`."""
-    required, optional = ["pre", "post", "type", "weight"], ["sign", "fixed", "tie"]
-    table = read_table(path, required, optional, labels=["pre", "post", "sign", "fixed", "tie"])
-    ends = table.distinct_names("pre"), table.distinct_names("post")
-    cells = np.array(sorted({*ends[0].words, *ends[1].words} - {""}), object)
-    pre, post = (pd.Index(cells).get_indexer(words)[codes] for words, codes in ends)
-    gap, weight = table.choices("type", _TYPES), table.numbers("weight")
-    sign, fixed = table.choices("sign", _SIGNS), table.choices("fixed", _TRUTHS)
-    labels, tie = table.distinct("tie")
-    table.check(gap & (weight < 0), "weight", "is negative, which a gap junction cannot be")
-    table.check(gap & (sign < 0), "sign", "is not possible for a gap junction")
-    table.check((sign > 0) & (weight < 0), "weight", "is negative, but the sign is +")
-    repeated = pd.Index(2 * (pre * len(cells) + post) + gap).duplicated()
-    table.check(repeated, "post", "repeats an earlier row's pre, post and type. Merge the rows")
-    backward = gap & (pre > post)
-    pre[backward], post[backward] = post[backward], pre[backward]
-    mirrored = _repeats(gap, pre, post)
-    table.check(
-        mirrored & ~_repeats(gap, pre, post, weight, fixed, tie),
-        "post",
-        "has a gap junction that an earlier row, in the other direction, describes differently",
-    )
-    mixed = np.isin(tie, tie[gap]) & np.isin(tie, tie[~gap]) & (labels != "")[tie]
-    table.check(mixed, "tie", "joins chemical synapses to gap junctions")
-    weight[sign < 0], sign[gap] = -np.abs(weight[sign < 0]), 1
-    kept = ~mirrored & ~(gap & (pre == post))  # no current flows from a cell to itself
-    return Wiring(
-        tuple(cells),
-        cells[pre[kept]],
-        cells[post[kept]],
-        gap[kept],
-        weight[kept],
-        sign[kept],
-        fixed[kept],
-        labels[tie[kept]],
-    )
-
-
-def _repeats(among: np.ndarray, *columns: np.ndarray) -> Bool[np.ndarray, " rows"]:
-    """Which of some rows have the values of an earlier one of them."""
-    repeats = np.zeros_like(among)
-    repeats[among] = pd.DataFrame(dict(enumerate(x[among] for x in columns))).duplicated()
-    return repeats
 
 
 def read_responses(path: str | os.PathLike, cells: Sequence[str] | None = None) -> Responses:
@@ -107,8 +53,7 @@ def read_recordings(path: str | os.PathLike, cells: Sequence[str]) -> pd.DataFra
     table = read_table(path, ["trial", "time"], labels=["trial"])
     recorded = _cell_columns(table, cells)
     table = dataclasses.replace(table, columns=table.columns | recorded)
-    when = {"trial": table.names("trial"), "time": table.numbers("time")}
-    table.check(pd.DataFrame(when).duplicated(), "time", "repeats an earlier row of its trial")
+    when = _when(table)
     values = {cell: table.numbers(cell, np.nan) for cell in recorded}
     if all(np.isnan(column).all() for column in values.values()):
         raise ValueError(
@@ -116,6 +61,17 @@ def read_recordings(path: str | os.PathLike, cells: Sequence[str]) -> pd.DataFra
             "for each recorded cell."
         )
     return pd.DataFrame(when | values)
+
+
+def read_times(path: str | os.PathLike) -> pd.DataFrame:
+    """Read `trial, time`."""
+    return pd.DataFrame(_when(read_table(path, ["trial", "time"], labels=["trial"])))
+
+
+def _when(table: Table) -> dict[str, np.ndarray]:
+    when = {"trial": table.names("trial"), "time": table.numbers("time")}
+    table.check(pd.DataFrame(when).duplicated(), "time", "repeats an earlier row of its trial")
+    return when
 
 
 def _cell_columns(table: Table, cells: Sequence[str]) -> dict[str, Column]:

@@ -8,8 +8,9 @@ import os
 import platform
 import shutil
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -18,8 +19,10 @@ import xarray as xr
 
 from ..core.files import read_json, replacing, write_json
 from ..core.saving import load, save
+from ..core.tracing import digest
 from ..training.checkpoints import Checkpoint, claimed
 from ..training.devices import meet
+from .tables import write_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,6 +41,7 @@ class Outcome(NamedTuple):
     """From `sweep`, with a variable `model`."""
     claims: list[Claim]
     figures: dict[str, "Figure"]
+    tables: Mapping[str, Any] = MappingProxyType({})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,6 +67,26 @@ class Run:
 
     def model(self, seed: int) -> Any:
         return load(_model_path(self.folder, seed))
+
+    def require(self, *names: str, wanted: str, outputs: Iterable[Any]) -> None:
+        """Refuse to predict from another kind of run, or to replace a file."""
+        if (name := self.summary.get("name")) not in names:
+            hint = {"fit": " Give --pairs.", "fit-recordings": " Give --stimuli."}.get(
+                str(name), ""
+            )
+            raise ValueError(f"{self.folder} was not fitted to {wanted}.{hint}")
+        paths = [Path(path) for path in outputs if path is not None]
+        for number, path in enumerate(paths):
+            if path.exists() or path in paths[:number]:
+                raise ValueError(f"{path} already exists. Choose another name, or delete it.")
+
+
+def fingerprint(columns: Any) -> str:
+    """What identifies a table, given as a dict or DataFrame."""
+    arrays = (np.asarray(columns[name]) for name in columns)
+    return digest(
+        [np.array([*columns]), *(x.astype(str) if x.dtype == object else x for x in arrays)]
+    )
 
 
 def complete_run(
@@ -114,6 +138,8 @@ def _write(folder: Path, heading: dict[str, Any], outcome: Outcome) -> None:
     for name, figure in outcome.figures.items():
         with replacing(folder / f"{name}.png") as partial:
             figure.savefig(partial, format="png", dpi=130)
+    for name, table in outcome.tables.items():
+        write_table(folder / f"{name}.csv", table)
     scalars = {str(name): x.values for name, x in numbers.items() if x.dims == ("seed",)}
     packages = ("jaxneuro", "jax", "diffrax", "equinox", "optax", "numpy")
     versions = {name: importlib.metadata.version(name) for name in packages}

@@ -133,6 +133,7 @@ def write_table(path: str | os.PathLike, columns: Mapping[str, Any]) -> None:
     """Write xlsx or TSV if the name ends so, and else CSV. No text in it can run as a formula."""
     path, frame = Path(path), pd.DataFrame(columns)
     _refuse_other_spreadsheets(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
         if path.suffix.lower() == ".xlsx":
             workbooks.write(partial, frame, path)

@@ -103,3 +103,12 @@ class RecordedCircuit(eqx.Module):
             before, after = (courses[batch.trial, batch.step + i] for i in (0, 1))
             result = result.at[batch.rows].set(before + batch.fraction[:, None] * (after - before))
         return result
+
+
+def circuit_of(model: GradedCircuit | RecordedCircuit) -> GradedCircuit:
+    if not isinstance(model, GradedCircuit | RecordedCircuit):
+        raise ValueError(
+            f"This needs a GradedCircuit or a RecordedCircuit, but got a {type(model).__name__}. "
+            "Gather several with Ensemble.of(...)."
+        )
+    return model.circuit if isinstance(model, RecordedCircuit) else model

@@ -1,5 +1,6 @@
 """Fit a wiring diagram to the responses of its cells to each other's stimulation."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -128,20 +129,26 @@ class _Anatomy:
 
     def __init__(self, wiring: Wiring, data: Measured) -> None:
         self.wiring, gap = wiring, wiring.electrical
-        tied = constrain(wiring.weight, sign=wiring.sign, fixed=wiring.fixed, tie=wiring.tie)
+        self.lower, self.upper = wiring.bounds()
+        shared = {"fixed": wiring.fixed, "tie": wiring.tie}
+        tied = constrain(wiring.weight, lower=self.lower, upper=self.upper, **shared)
         self.centre = np.asarray(unwrap(tied), float)
         typical = [
             np.abs(self.centre[rows]).sum() / max(rows.sum(), 1) or 1.0 for rows in (~gap, gap)
         ]
         self.typical = np.where(gap, typical[1], typical[0])
         self.size = np.where(self.centre == 0, 0.1 * self.typical, np.abs(self.centre))
-        zero = -self.centre / self.size
-        change = constrain(
-            np.zeros(len(gap)),
-            lower=np.where(~gap & (wiring.sign > 0), zero, -np.inf),
-            upper=np.where(~gap & (wiring.sign < 0), zero, np.inf),
-            fixed=wiring.fixed,
-            tie=wiring.tie,
+        with np.errstate(divide="ignore", invalid="ignore"):
+            lower, upper = (
+                np.where(gap, np.log(end / self.size), (end - self.centre) / self.size)
+                for end in (self.lower, self.upper)
+            )
+        lower, upper = np.minimum(lower, 0), np.maximum(upper, 0)
+        change = constrain(np.zeros(len(gap)), lower=lower, upper=upper, **shared)
+        # The circuit has units of its own, and no time: of a reversal it keeps only the sign.
+        free = np.full(len(gap), np.inf)
+        self.unitless = dataclasses.replace(
+            wiring, lower=-free, upper=free, tau=np.nan * free, reversal=np.sign(wiring.reversal)
         )
         self.start = _Params(change, jnp.zeros((2, len(wiring.cells))), jnp.zeros(4), jnp.zeros(()))
         # The readout starts at the data's size, and with its sign: a stimulus may hyperpolarise.
@@ -155,7 +162,8 @@ class _Anatomy:
             self.wiring.fixed, self.centre, self.size * jnp.exp(jnp.where(gap, change, 0))
         )
         weight = jnp.where(gap, grown, self.centre + self.size * change)
-        return jnp.where(weight * self.wiring.sign < 0, 0, weight)
+        # Only rounding can put it outside, which must not cut its gradient.
+        return weight + jax.lax.stop_gradient(jnp.clip(weight, self.lower, self.upper) - weight)
 
     def model(self, params: _Params, unit: Any = 1.0, remainder: Any = 0.0) -> ResponseModel:
         wiring, scales, cells = self.wiring, jnp.exp(params.log_scales), len(self.wiring.cells)
@@ -168,7 +176,9 @@ class _Anatomy:
         synapses = jax.ops.segment_sum(
             jnp.abs(weight) * ~wiring.electrical, find_cells(wiring.cells, wiring.post), cells
         )
-        circuit = wiring.circuit(weight, resistance=1 / (1 + synapses), transfer=Sigmoid(1.0))
+        circuit = self.unitless.circuit(
+            weight, resistance=1 / (1 + synapses), transfer=Sigmoid(1.0)
+        )
         stimulus, readout = jnp.exp(params.log_gains)
         remainder = jnp.broadcast_to(unit * remainder, (cells, cells))
         return ResponseModel(
