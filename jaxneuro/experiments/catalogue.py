@@ -6,13 +6,14 @@ from typing import Any
 from ..core.checks import require_count, unknown
 from ..io.runs import Run, complete_run
 from ..training.checkpoints import Checkpoint
-from . import atlas, chemotaxis, force, leech
+from . import atlas, chemotaxis, force, leech, teacher
 
 EXPERIMENTS = {
-    "leech": leech.EXPERIMENT,
+    **leech.EXPERIMENTS,
+    "teacher": teacher.EXPERIMENT,
+    "worm-atlas": atlas.EXPERIMENT,
     "chemotaxis": chemotaxis.EXPERIMENT,
     "force": force.EXPERIMENT,
-    "worm-atlas": atlas.EXPERIMENT,
 }
 
 

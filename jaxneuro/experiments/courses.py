@@ -138,7 +138,7 @@ def _outcome(results: xr.Dataset, trials: Trials, scales: Scales) -> Outcome:
         tables["next_experiments"] = _suggestions(models, solutions, trials, scales)
         figures["spread"], axes = plot.figure("What the kept members agree on", size=(10, 4.5))
         plot.spread(axes, solutions.weights, connections)
-    return Outcome(results.drop_vars("start"), _claims(results, kept), figures, tables)
+    return Outcome(results, _claims(results, kept), figures, tables)
 
 
 def _solutions(circuits: Ensemble, starts: Ensemble, trials: Trials, scales: Scales) -> Solutions:

@@ -132,7 +132,9 @@ def _write(folder: Path, heading: dict[str, Any], outcome: Outcome) -> None:
     (folder / "models").mkdir(exist_ok=True)
     for row, seed in enumerate(seeds):
         save(_model_path(folder, seed), dataset["model"][row].item())
-    numbers = dataset.drop_vars("model").assign_attrs(about=heading["about"])
+    numbers = dataset.drop_vars([k for k, x in dataset.items() if x.dtype == object]).assign_attrs(
+        about=heading["about"]
+    )
     with replacing(folder / "results.nc") as partial:
         numbers.to_netcdf(partial, engine="scipy")
     for name, figure in outcome.figures.items():

@@ -63,12 +63,12 @@ class Trials:
             require_finite(name, x)
         require("stop", stop, lambda x: x >= start, "start or later")
         require("The recordings", values, lambda x: ~np.isinf(x), "finite or NaN")
-        labels, trial = np.unique(row_label.astype(str), return_inverse=True)
+        labels, trial = _numbered(row_label.astype(str))
         label = label.astype(str)
         used = np.isin(label, labels)
         _report_unmatched(np.unique(label[~used]), np.setdiff1d(labels, label), used.any())
         stimulated, cell = np.unique(cell[used].astype(str), return_inverse=True)
-        where = np.searchsorted(labels, label[used])
+        where = _numbered(np.append(labels, label[used]))[1][len(labels) :]
         pulses = Pulses(where, cell, start[used], stop[used], amplitude[used])
         names = tuple(stimulated.tolist()), tuple(map(str, recorded))
         return cls(labels, names[0], pulses, names[1], trial, time.astype(float), values)
@@ -116,6 +116,12 @@ class Trials:
         where = place(self.time[rows], self.trial[rows], steps - 1)
         member = np.searchsorted(trials, self.trial[rows])
         return Batch(changes.cumsum(1)[:, :steps], rows, member, *where)
+
+
+def _numbered(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct labels in the order of their first use, and each label's number among them."""
+    _, first, number = np.unique(labels, return_index=True, return_inverse=True)
+    return labels[np.sort(first)], np.argsort(np.argsort(first))[number]
 
 
 def _columns(table: str, given: Any, names: str) -> list[np.ndarray]:
