@@ -142,7 +142,7 @@ def test_names_and_numbers_survive_writing(suffix, tmp_path):
 
 
 def test_text_stays_text(tmp_path):
-    table = {"stimulated": NAMES, "recorded": NAMES, "=x": -np.ones(10)}
+    table = {"stimulated": NAMES, "recorded": NAMES, "=x": np.full(10, -0.1, np.float32)}
     for suffix in ("csv", "tsv", "xlsx"):
         write_table(tmp_path / f"out.{suffix}", table)
         assert read_pairs(tmp_path / f"out.{suffix}", NAMES)[0].tolist() == NAMES
@@ -150,13 +150,13 @@ def test_text_stays_text(tmp_path):
         lines = (tmp_path / f"out.{suffix}").read_text().splitlines()
         assert [line.split(mark) for line in lines[:2]] == [
             ["stimulated", "recorded", "'=x"],
-            ["'=1+1", "'=1+1", "-1"],
+            ["'=1+1", "'=1+1", "-0.1"],
         ]
     header, first, *_ = openpyxl.load_workbook(tmp_path / "out.xlsx").active
     assert [(x.value, x.data_type) for x in (header[2], *first[1:])] == [
         ("=x", "s"),
         ("=1+1", "s"),
-        (-1, "n"),
+        (-0.1, "n"),
     ]
 
 

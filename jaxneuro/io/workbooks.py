@@ -118,12 +118,17 @@ def write(path: Path, frame: pd.DataFrame, name: Path) -> None:
     sheet = book.create_sheet()
 
     def stored(value: Any) -> Any:
+        if isinstance(value, float) and not math.isfinite(value):
+            return None if math.isnan(value) else str(value)
         if not isinstance(value, str):
-            return None if isinstance(value, float) and math.isnan(value) else value
+            return value
         cell = openpyxl.cell.WriteOnlyCell(sheet, value)
         cell.data_type, cell.number_format = "s", "@"  # text now, and after it is edited
         return cell
 
+    # By way of text, so that a float32 0.1 does not show as 0.100000001.
+    short = frame.select_dtypes("float32").astype(str).astype(float)
+    frame = pd.DataFrame(dict(frame.items()) | dict(short.items()))
     sheet.append([stored(title) for title in frame])
     for row in frame.itertuples(index=False, name=None):
         sheet.append([stored(value) for value in row])
