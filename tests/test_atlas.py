@@ -190,4 +190,5 @@ def test_held_out_responses_cannot_change_their_predictions(synthetic_run, tmp_p
 @pytest.mark.slow
 def test_the_real_wiring_beats_shuffles_on_real_responses(data, tmp_path):
     run = experiments.run("worm-atlas", {"data": data}, out=tmp_path)
-    assert all(claim["holds"] for claim in run.summary["claims"][:3])
+    for name in ("correlation", "correlation_circuit", "correlation_best_measured"):
+        assert run.results[name].mean() > run.results[f"shuffled_{name}"].mean() + 0.03
