@@ -89,15 +89,23 @@ class ReceptiveField(NamedTuple):
 
 
 def receptive_field(
-    circuits: Circuits, currents: Mapping[str, Any], recorded: Any, **timing: Any
+    circuits: Circuits,
+    currents: Mapping[str, Any],
+    recorded: Any,
+    *,
+    final: bool = False,
+    **timing: Any,
 ) -> ReceptiveField:
-    """The peak response to every combination of these levels of current into these cells."""
+    """The peak response to every combination of these levels of current into these cells.
+
+    With `final`, it is the response at the end of the `duration`.
+    """
     levels = {name: np.asarray(x, float) for name, x in currents.items()}
     if not levels or any(x.ndim != 1 or len(set(x)) < 2 for x in levels.values()):
         raise ValueError("currents must give each stimulated cell a list of two or more levels.")
     circuit, grids = circuit_of(first(circuits)), np.meshgrid(*levels.values(), indexing="ij")
     combined = jax.vmap(circuit.currents)({name: x.ravel() for name, x in zip(levels, grids)})
-    peaks = _probe(circuits, combined, recorded, peak, Protocol(**timing)).mT
+    peaks = _probe(circuits, combined, recorded, _last if final else peak, Protocol(**timing)).mT
     shape = *peaks.shape[:-2], *circuit.index(recorded).shape, *grids[0].shape
     return ReceptiveField(levels, peaks.reshape(shape))
 
@@ -106,6 +114,10 @@ def peak(courses: Float[Array, "*batch samples cells"]) -> Float[Array, "*batch 
     """The value of largest size in each time course."""
     high, low = courses.max(-2), courses.min(-2)
     return jnp.where(high >= -low, high, low)
+
+
+def _last(courses: Float[Array, "*batch samples cells"]) -> Float[Array, "*batch cells"]:
+    return courses[..., -1, :]
 
 
 def _probe(
@@ -145,15 +157,18 @@ def _responses(
     steps: dict[str, Any],
     reduce: Callable,
 ) -> Array:
-    settled = simulate(circuit, **steps).state.y
+    settled = simulate(circuit, engine="scan", **steps).state.y
 
     def run(current: Array) -> Array:
         return simulate(circuit, Pulse(0.0, width, current), state=settled, **steps).ys[:, columns]
 
-    control, most = run(jnp.zeros_like(currents[0])), 16 if jax.default_backend() == "cpu" else 256
+    def batch(currents: Array) -> Array:
+        courses = jax.vmap(run)(jnp.pad(currents, ((1, 0), (0, 0))))  # the first is the control
+        return reduce(courses[1:] - courses[0])
+
     # Equal batches, so that the loop is compiled once.
-    batches = np.resize(np.arange(len(currents)), _batches(len(currents), most))
-    results = jax.lax.map(jax.vmap(lambda x: reduce(run(x) - control)), currents[batches])
+    shape = _batches(len(currents), 15 if jax.default_backend() == "cpu" else 255)
+    results = jax.lax.map(batch, currents[np.resize(np.arange(len(currents)), shape)])
     return results.reshape(-1, *results.shape[2:])[: len(currents)]
 
 

@@ -156,7 +156,8 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
         Claim(
             "The suggested experiment lowers the held-out error by more than the "
             f"{random.mean().item():.3f} of random ones, and does so for "
-            f"{(suggested > random).sum().item()} of {random.size} teachers (the mean share removed)",
+            f"{(suggested > random).sum().item()} of {random.size} teachers "
+            "(the mean share removed)",
             suggested.mean(),
             results["ok"].all() & (suggested.mean() > random.mean()),
         ),

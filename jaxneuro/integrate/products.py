@@ -61,8 +61,13 @@ def _on_cpu(a: Array, b: Array, **params: Any) -> Array:
         map(Factor, (a, b), *params["dimension_numbers"]), key=lambda f: f.x.size
     )
     terms, outputs = matrix.size(matrix.summed), matrix.size(matrix.free)
-    if vector.size(vector.free) > 1 or min(terms, outputs) < 16 or a.dtype != result.dtype:
+    thin = vector.size(vector.free) == 1 and min(terms, outputs) >= 16
+    if not a.dtype == b.dtype == result.dtype or not (thin or terms * result.size < 4096):
         return _dot(a, b, **params)
+    if not thin:
+        # As plain arithmetic, a tiny product lets XLA make one kernel of the whole loop.
+        left, right = (f.arranged(False) for f in map(Factor, (a, b), *params["dimension_numbers"]))
+        return (left[..., None] * right[..., None, :]).sum(-3).reshape(result.shape)
     barrier = lax.optimization_barrier
     # A large matrix is read in the order in which it lies in memory.
     by_rows = terms >= 384 and tuple(matrix.summed) == (matrix.x.ndim - 1,)

@@ -10,7 +10,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, Rectangle
 
-from ..core.graphs import hops
+from ..core.graphs import depths, hops
 from ..core.names import find_cells
 from ..models.wiring import Wiring
 from .panels import BLUE, GREY, ORANGE
@@ -46,16 +46,19 @@ def boxes(
 
 
 def wiring(axes: Axes, wiring: Wiring, inputs: Sequence[str] | None = None) -> Axes:
-    """Cells in rows by their distance from the `inputs`, by default those that nothing reaches.
+    """Cells in rows, by layer and then by their distance from the `inputs`.
 
-    A line's width is its weight. Only the 5,000 strongest are drawn.
+    The default inputs are the cells that nothing reaches. A line's width is its weight, and only
+    the 5,000 strongest are drawn.
     """
     count, gap = len(wiring.cells), wiring.electrical
     pre, post = find_cells(wiring.cells, [wiring.pre, wiring.post])
     source, target = np.append(pre, post[gap]), np.append(post, pre[gap])
     unreached = np.setdiff1d(np.arange(count), target)
     first = unreached if inputs is None else find_cells(wiring.cells, inputs)
-    place = _in_rows(hops(source, target, count, first if len(first) else np.zeros(1, int)))
+    distance = hops(source, target, count, first if len(first) else np.zeros(1, int))
+    order = depths(source, target, count, most=5) * count + distance
+    place = _in_rows(np.unique(order, return_inverse=True)[1])
     effect = wiring.weight * np.where(wiring.reversal <= 0, -1, 1)
     kind = np.where(gap, 2, ~np.isnan(wiring.reversal))
     largest = np.array([np.abs(effect[kind == k]).max(initial=1e-30) for k in range(3)])

@@ -45,7 +45,7 @@ def surface(axes: Any, field: ReceptiveField, label: str = "peak (mV)", unit: st
     for name, set_label in zip(field.currents, (axes.set_xlabel, axes.set_ylabel)):
         set_label(f"{name} ({unit})" if unit else name, parse_math=False)
     axes.set_zlabel(label, parse_math=False)
-    axes.view_init(elev=25, azim=-125)
+    axes.view_init(elev=35, azim=-65)
     axes.set_box_aspect(None, zoom=0.85)
     axes.locator_params(nbins=4)
     return axes

@@ -12,6 +12,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh
 
 MEMBERS = "members"
+CACHE = 2**24
 
 
 def local_mesh() -> Mesh:
@@ -43,13 +44,18 @@ def chunk_size(members: int, need: Callable[[int], int], resident: int, memory: 
     """
     devices, hosts = jax.local_device_count(), jax.process_count()
     # Beyond these a device gains no speed, and a CPU loses some once its cache overflows.
-    cached = min(max(2**24 // max(resident, 1), 1), 256)
-    most = (cached if jax.default_backend() == "cpu" else 65_536) * devices
+    cached = min(max(CACHE // max(resident, 1), 1), 256)
+    on_cpu = jax.default_backend() == "cpu"
+    most = (cached if on_cpu else 65_536) * devices
     while True:
         chunks = hosts * -(-members // (most * hosts))
         size = -(-members // chunks)
         each = padded(size) // devices
         needed = need(each * devices)
+        # So does training whose working memory is far beyond the cache.
+        if on_cpu and resident and each > 16 and needed > 4 * CACHE:
+            most = max(4, each * CACHE // needed) * devices
+            continue
         if needed <= memory:
             return int(multihost_utils.process_allgather(size).min()) if hosts > 1 else size
         if each == 1:

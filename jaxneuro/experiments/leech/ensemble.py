@@ -61,7 +61,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
         most("Most interneurons act sizeably on most motor cells", "outputs", 5),
         bending.conflicts(results),
         Claim(
-            "Fast, mixed and slow interneurons all appear, unasked, each as 5% or more (the rarest)",
+            "Fast, mixed and slow interneurons all appear, each as 5% or more (the rarest)",
             rarest,
             rarest >= 0.05,
         ),

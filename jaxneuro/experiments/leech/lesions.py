@@ -64,7 +64,8 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
         ),
         Claim(
             "Many interneurons guard against loss, as the article suggests: with four, the loss is "
-            f"greater than the median of {greatest.median().item():.3f} with {2 * s.pairs} (its median)",
+            f"greater than the median of {greatest.median().item():.3f} with {2 * s.pairs} "
+            "(its median)",
             few := results["minimal_loss"].median(),
             few > greatest.median(),
         ),

@@ -67,7 +67,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
             specific.mean() > 0.5,
         ),
         Claim(
-            "Most of them have such inputs, yet outputs within 22.5° of a lateral bend (their share)",
+            "Most have such inputs, yet outputs within 22.5° of a lateral bend (their share)",
             share := np.mean(specific & lateral),
             share > 0.5,
         ),
@@ -85,10 +85,10 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     title = f"Dedicated (above) and minimal networks, fitted to synthetic targets\n{physiology.KEY}"
     boxes, (above, below) = plot.figure(title, 2, 8, (10, 6.5))
     physiology.diagrams(above, first, {x: i for i, x in enumerate(DEDICATED)}, "dedicated_")
-    shown = min(s.pairs, 8)
-    for seed, place in zip(results["seed"].values, range(0, 8, shown)):
-        cells = {f"seed {seed}, I{i + 1}": i for i in range(shown)}
-        physiology.diagrams(below[place:], results.sel(seed=seed), cells)
+    seeds = results["seed"].values[:4]
+    for seed, panels in zip(seeds, np.array_split(below, len(seeds))):
+        cells = {f"seed {seed}, I{i + 1}": i for i in range(s.pairs)}
+        physiology.diagrams(panels, results.sel(seed=seed), cells)
     traces = bending.traces(f"{2 * s.pairs} interneurons, seed 0", first["voltage"], s)
     return {"connections": boxes, "traces": traces}
 

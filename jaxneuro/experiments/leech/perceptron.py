@@ -35,7 +35,7 @@ def sigmoid(x: Any) -> Any:
 
 def perceptron(unit: Callable = sigmoid, crossed: bool = True) -> ReceptiveField:
     """The output unit subtracts the second hidden unit from the first."""
-    levels = np.linspace(0, 2, 33)
+    levels = np.linspace(0, 2, 41)
     inputs = np.stack(np.meshgrid(levels, levels, indexing="ij"), -1)
     hidden = unit(inputs @ (WEIGHTS if crossed else WEIGHTS * np.eye(2)) - THRESHOLDS)
     output = unit(hidden[..., 0] - hidden[..., 1] - 0.5)
@@ -51,7 +51,7 @@ def perceptrons() -> dict[str, ReceptiveField]:
 
 
 def saturating() -> GradedCircuit:
-    """Each P cell has one interneuron that saturates early and an opposite one that does so late."""
+    """Each P cell has an interneuron that saturates early, and an opposite, later one."""
     early, late = ["PD early", "PV early"], ["PD late", "PV late"]
     width = np.array([1000, 1000, 4, 4, 10, 10, 1])  # the P cells are as good as linear
     return GradedCircuit(
@@ -65,7 +65,7 @@ def saturating() -> GradedCircuit:
 def saturating_field(most: float, recorded: Any = "DE") -> ReceptiveField:
     levels = most * np.linspace(0, 1, 21) ** 2
     return receptive_field(
-        saturating(), {"PD": levels, "PV": levels}, recorded, width=0.3, duration=0.3
+        saturating(), {"PD": levels, "PV": levels}, recorded, final=True, width=0.3, duration=0.3
     )
 
 
@@ -94,7 +94,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     single_unit = 2.5 - np.add.outer(*linear.currents.values())
     de = results["field"].sel(motor="DE_L").values
     excess = np.median(de[:, -1, -1] / (de[:, -1, 0] + de[:, 0, -1]) - 1)
-    whole, along = saturating_field(100), saturating_field(100).peaks[:, 0]
+    along = (whole := saturating_field(100)).peaks[:, 0]
     near, planarity = saturating_field(2).planarity(), results["field_planarity"].min()
     return [
         Claim(
@@ -122,8 +122,8 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
             planarity > 0.9,
         ),
         Claim(
-            "Fig. 6B: DE's response to the pair lies just above the sum of the single ones, by 0 to "
-            "20% (the median excess)",
+            "Fig. 6B: DE's response to the pair lies just above the sum of the single ones, by 0 "
+            "to 20% (the median excess)",
             excess,
             0 < excess < 0.2,
         ),
@@ -140,14 +140,14 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
             strong < 0.9,
         ),
         Claim(
-            "Fig. 6C: interneurons that saturate at different voltages confine the response to weak "
-            "stimuli (the response to the strongest, over the peak)",
+            "Fig. 6C: interneurons that saturate at different voltages confine the response to "
+            "weak stimuli (the response to the strongest, over the peak)",
             left := along[-1] / along.max(),
             abs(left) < 0.05,
         ),
         Claim(
-            f"Fig. 6D: two such sets give a ridge and a trough, though the field is planar near the "
-            f"origin ({near:.3f}) (the planarity of the whole)",
+            f"Fig. 6D: two such sets give a ridge and a trough, though the field is planar near "
+            f"the origin ({near:.3f}) (the planarity of the whole)",
             whole.planarity(),
             whole.planarity() < 0.5 and near > 0.99,
         ),
@@ -181,7 +181,9 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         "units": _units_figure(),
         "perceptron": surfaces("A perceptron's receptive field", perceptrons(), "output", ""),
         "leech": surfaces("DE_L in a circuit fitted to synthetic targets, seed 0", fitted),
-        "saturating": surfaces("DE in a hypothetical circuit", hypothetical),
+        "saturating": surfaces(
+            "DE in a hypothetical circuit", hypothetical, "steady response (mV)"
+        ),
     }
 
 
@@ -202,7 +204,7 @@ def _units_figure() -> Figure:
     for label, (effect, colour) in parts.items():
         effects.plot(field.currents["PD"], effect, color=colour, label=label)
     effects.set(title="6C: unequal saturation", xlabel="PD (nA)", ylabel="effect on DE (mV)")
-    effects.legend(frameon=False)
+    effects.legend(frameon=False, loc="center right")
     return figure
 
 

@@ -80,7 +80,7 @@ def times(s: Settings) -> np.ndarray:
 
 
 def bend(angle: Any) -> Float[np.ndarray, "*angles motor"]:
-    """The motor pattern that withdraws from a touch, in degrees leftward from the dorsal midline."""
+    """The motor pattern that withdraws from a touch, in degrees left of the dorsal midline."""
     signs = np.array([1 if cell[1] == "E" else -1 for cell in MOTOR])
     return signs * np.cos(np.radians(np.subtract.outer(angle, _angles(MOTOR))))
 

@@ -62,8 +62,8 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
             many > 0.5,
         ),
         Claim(
-            f"With only {2 * s.few_pairs} free interneurons, all of them do (their share; the worst "
-            f"error is then {reflex.worst(results, 'few_error').item():.3f})",
+            f"With only {2 * s.few_pairs} free interneurons, all of them do (their share; the "
+            f"worst error is then {reflex.worst(results, 'few_error').item():.3f})",
             few := ventral("few_outputs"),
             few == 1,
         ),
