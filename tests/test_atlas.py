@@ -162,7 +162,7 @@ def test_a_quick_run_finds_the_wiring_that_made_synthetic_responses(synthetic_ru
         np.asarray(model.predict())[where][held_out], results.prediction[1][held_out], atol=1e-6
     )
     write_table(tmp_path / "pairs.csv", {"stimulated": ["AVAL"], "recorded": ["AVAR"]})
-    experiments.predict(run.folder, tmp_path / "pairs.csv", out=tmp_path / "out.csv")
+    experiments.predict_responses(run.folder, tmp_path / "pairs.csv", out=tmp_path / "out.csv")
     assert pd.read_csv(tmp_path / "out.csv").spread.item() > 0
 
 

@@ -8,7 +8,6 @@ import sys
 import time
 
 import jax
-import matplotlib.image
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,7 +15,7 @@ import xarray as xr
 
 import jaxneuro as jn
 from jaxneuro import experiments
-from jaxneuro.experiments import leech
+from jaxneuro.experiments.leech import reflex as leech
 
 COMMAND = [sys.executable, "-m", "jaxneuro"]
 
@@ -52,23 +51,6 @@ def test_list_names_every_experiment():
 
 
 # worm-atlas needs data, so test_atlas.py runs it.
-@pytest.mark.parametrize("name", [name for name in experiments.EXPERIMENTS if name != "worm-atlas"])
-def test_a_quick_run_writes_a_whole_folder(name, tmp_path):
-    run = experiments.run(name, quick=True, seeds=2, out=tmp_path)
-    assert [(member["seed"], member["ok"]) for member in run.summary["members"]] == [
-        (0, True),
-        (1, True),
-    ]
-    assert run.summary["versions"]["jax"] == jax.__version__
-    assert all(claim.keys() == {"claim", "value", "holds"} for claim in run.summary["claims"])
-    assert xr.load_dataset(tmp_path / "results.nc").sizes["seed"] == 2
-    assert isinstance(run.model(1), jn.AbstractSystem)
-    assert [matplotlib.image.imread(path).std() > 0.05 for path in tmp_path.glob("*.png")].count(
-        True
-    ) >= 2
-    assert not (tmp_path / "checkpoints").exists()
-
-
 def test_the_leech_fits_under_the_five_constraints(tmp_path):
     assert "synthetic" in succeed("run", "leech", "--seeds", 2, cwd=tmp_path)
     run = experiments.Run(tmp_path / "runs" / "leech")

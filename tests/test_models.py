@@ -9,9 +9,10 @@ import pytest
 import scipy.linalg
 from jax.flatten_util import ravel_pytree
 from systems import Leaky, Network, assert_close, relative_error
+from test_circuits import declared
 
 import jaxneuro as jn
-from jaxneuro.experiments import leech
+from jaxneuro.experiments.leech import reflex as leech
 
 KEY = jax.random.key(0)
 
@@ -24,6 +25,7 @@ def rate_network():
 # A model, its drive, and a step.
 SHIPPED = {
     "circuit": lambda: (leech.circuit(KEY, leech.Settings(pairs=2)), {"PD_L": 0.5}, 1e-3),
+    "conductances": lambda: (declared(), {"S_L": 9.0}, 1e-3),
     "rate": lambda: (rate_network(), 0.5, 1e-3),
     "linear": lambda: (jn.LinearNetwork.random(key=KEY), 0.5, 0.05),
     "worm": lambda: (jn.Worm(jn.LinearNetwork.random(key=KEY)), 0.0, 0.05),

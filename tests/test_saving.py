@@ -13,6 +13,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from systems import Leaky, assert_close
+from test_circuits import declared
+from test_layered import chain
 
 import jaxneuro as jn
 from jaxneuro.core import saving
@@ -37,8 +39,13 @@ def shipped():
         jn.RateNetwork.random(4, density=0.5, key=key),
     )
     drive = jn.Pulse(0.01, 0.03, 5.0), jn.Samples(np.arange(5.0), 0.01)
+    lesioned = jn.clamp(jn.inject(jn.inject(declared(), {"A": 1.0}), {"S_L": 9.0}), {"115": 2.0})
+    recorded = jn.RecordedCircuit(lesioned, "out", 0.01, jn.Calcium(), baseline=[1.0, 2.0])
     return {
         "circuit": circuit,
+        "courses": jn.CourseFit(recorded, jnp.ones(2), *jnp.ones(2), jnp.array(True)),
+        "ensemble": jn.Ensemble.of([chain()] * 2),
+        "field": jn.ReceptiveField({"A": np.arange(3.0)}, jnp.array([0, 1, 4.0])),
         "worm": worm,
         "learned": jn.force(net, np.ones((4, 1)), dt=1e-3, key=key),
         "responses": ResponseModel(
@@ -76,8 +83,16 @@ def behaviour(models):
             models["responses"].predict(),
             pushed.weights(),
             jn.unwrap(pushed).electrical.matrix(),
+            *(since_version_2(models) if "courses" in models else ()),
         )
     ]
+
+
+def since_version_2(models):
+    pulse = {"trial": 1, "cell": "S_R", "start": 0, "stop": 1, "amplitude": 9}
+    yield models["courses"].model.predict(jn.Trials.of(pulse, {"trial": 1, "time": [0.05, 0.1]}))
+    yield jn.simulate(models["ensemble"][1], 5.0, duration=0.02, dt=0.01).ys
+    yield models["field"].planarity()
 
 
 def test_every_shipped_model_round_trips_into_a_fresh_process(tmp_path):

@@ -1,6 +1,6 @@
 """Many fits of one model, treated as one thing."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import equinox as eqx
@@ -24,13 +24,13 @@ class Ensemble(eqx.Module):
     """One model with a leading axis of members on every array, as `vmap` returns it."""
 
     @classmethod
-    def of(cls, models: Iterable[PyTree] | Any) -> Self:
+    def of(cls, models: Any) -> Self:
         """From any iterable of models, or from a variable of a sweep, such as `results.model`."""
         members = list(np.ravel(models) if hasattr(models, "dims") else models)
         forms = {jax.tree.structure(member) for member in members}
         shapes = {tuple(map(np.shape, jax.tree.leaves(member))) for member in members}
         if len(forms) != 1 or len(shapes) != 1:
-            problem = "differ in their cells, connections or constraints" if members else "are none"
+            problem = "differ in their cells or their shapes" if members else "are none"
             raise ValueError(f"An ensemble needs models of one form, but these {problem}.")
         return cls(jax.tree.map(lambda *x: jnp.array(x) if eqx.is_array(x[0]) else x[0], *members))
 

@@ -110,7 +110,7 @@ def receptive_field(
     return ReceptiveField(levels, peaks.reshape(shape))
 
 
-def peak(courses: Float[Array, "*batch samples cells"]) -> Float[Array, "*batch cells"]:
+def peak(courses: Float[Any, "*batch samples cells"]) -> Float[Array, "*batch cells"]:
     """The value of largest size in each time course."""
     high, low = courses.max(-2), courses.min(-2)
     return jnp.where(high >= -low, high, low)

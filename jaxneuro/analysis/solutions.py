@@ -105,6 +105,9 @@ def compare(fitted: Ensemble, starts: Ensemble, *, known: Any) -> Solutions:
         raise ValueError("compare needs two or more members, and ten or more to mean much.")
     fitted, starts = (Ensemble(circuit_of(x.stacked)) for x in (fitted, starts))
     circuit = fitted[0]
+    for ends in zip(_ends(fitted), _ends(starts)):
+        if ends[0].shape[1:] != ends[1].shape[1:] or np.ptp(np.vstack(ends), 0).any():
+            raise ValueError("All members, fitted and starts, must have the same connections.")
     wiring, constants = Wiring.of(circuit), np.asarray(fitted.map(_constants))
     names = np.where(
         np.isin(circuit.cells, circuit.names(known)), np.arange(len(circuit.cells)), -1
@@ -113,11 +116,10 @@ def compare(fitted: Ensemble, starts: Ensemble, *, known: Any) -> Solutions:
     given = np.where(np.ptp(constants, 0) == 0, constants[0], np.nan)
     symmetry = Symmetry(wiring, np.column_stack([names, *given]))
     weights, before = (np.asarray(x.map(connection_weights), float) for x in (fitted, starts))
-    if weights.shape[1] != before.shape[1]:
-        raise ValueError("fitted and starts must have the same connections.")
     return Solutions(
         wiring,
-        *(_matched(symmetry, x, _typical(wiring, x)) for x in (weights, before)),
+        _matched(symmetry, weights, _typical(wiring, weights)),
+        _matched(symmetry, before, _typical(wiring, before)),
         [[circuit.cells[i] for i in cells] for cells in symmetry.classes],
     )
 
@@ -144,11 +146,18 @@ def next_experiment(
     stimulus, cell = np.unravel_index(np.argsort(-spread, None, "stable"), spread.shape)
     return pd.DataFrame(
         {
-            "stimulus": [stimuli[i] for i in stimulus],
+            "stimulus": [stimuli[i] for i in stimulus.tolist()],
             "recorded": np.array(circuit_of(ensemble[0]).names(recorded), object)[cell],
             "disagreement": spread[stimulus, cell],
         }
     )
+
+
+def _ends(circuits: Ensemble) -> list[Int[Array, "members edges"]]:
+    groups = circuits.stacked.chemical, circuits.stacked.electrical
+    return [
+        getattr(edges, end, jnp.zeros((1, 0))) for edges in groups for end in ("source", "target")
+    ]
 
 
 def _constants(circuit: GradedCircuit) -> Float[Array, "constants cells"]:

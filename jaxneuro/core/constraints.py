@@ -190,7 +190,7 @@ def limits(vector: Parameter) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return np.where(kept, lower, 0), np.where(kept, upper, 0), np.where(kept, group, alone)
     value = np.asarray(unwrap(vector))
     if isinstance(vector, Bounded):
-        ends = unwrap((vector.lower, vector.upper))
+        ends = unwrap(vector.lower), unwrap(vector.upper)
     else:
         ends = (value, value) if isinstance(vector, Frozen) else (-np.inf, np.inf)
     lower, upper = (np.broadcast_to(end, value.shape) for end in ends)

@@ -98,7 +98,7 @@ def predict_recordings(
             write_table(path, {**rows} | dict(zip(models[0].recorded, values.T)))
 
 
-def _times(results: xr.Dataset, labels: Any) -> pd.DataFrame:
+def _times(results: xr.Dataset, labels: Any) -> Any:
     fitted = pd.DataFrame({name: results[name].values for name in ("trial", "time")})
     common, longest = np.unique(fitted["time"]), fitted["trial"].mode()[0]
     if len(common) > max(10_000, 2 * np.sum(fitted["trial"] == longest)):
@@ -129,7 +129,7 @@ def _outcome(results: xr.Dataset, trials: Trials, scales: Scales) -> Outcome:
         recording=(("row", "recorded"), trials.values),
         prediction=(("row", "recorded"), fitted.mean(0)),
     )
-    tables = {"fitted_wiring": wiring_columns(Wiring.of(circuits[0]))}
+    tables: dict[str, Any] = {"fitted_wiring": wiring_columns(Wiring.of(circuits[0]))}
     figures = _figures(results, trials, fitted, circuits[0])
     if len(models) > 1:
         solutions = _solutions(circuits, Ensemble.of(results["start"]), trials, scales)
@@ -145,8 +145,8 @@ def _solutions(circuits: Ensemble, starts: Ensemble, trials: Trials, scales: Sca
     """With each member's own scale for each type folded into its weights, where that is free."""
 
     def strengths(circuit: GradedCircuit) -> Any:
-        c, v = unwrap(circuit), scales.voltage / 2
-        return jnp.log(c.resistance * jnp.array([c.transfer(v) - c.transfer(-v), 1]))
+        ends = circuit.transfer(jnp.array([-0.5, 0.5]) * scales.voltage)
+        return jnp.log(unwrap(circuit.resistance) * jnp.append(jnp.diff(ends), 1))
 
     solutions = compare(circuits, starts, known=[*trials.stimulated, *trials.recorded])
     wiring, logs = solutions.wiring, np.asarray(circuits.map(strengths))

@@ -129,7 +129,7 @@ def connections(results: xr.Dataset) -> pd.DataFrame:
 
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
-    table = connections(results)
+    table: Any = connections(results)
     pinned = table[table["pinned"]]
     miss = np.sqrt(
         ((pinned["mean"] - pinned["teacher"]) ** 2).sum() / (pinned["teacher"] ** 2).sum()

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, PRNGKeyArray, PyTree
 
 from ..core.checks import is_concrete, require_count, unknown
 from ..core.clock import count_steps
+from ..core.constraints import unwrap
 from ..core.system import AbstractSystem
 from ..core.tracing import reported
 from . import adaptive, layered, scan
@@ -194,8 +195,10 @@ def _failure(problem: Problem, ts: Any, ys: PyTree) -> DivergenceError:
     for y in filter(is_concrete, jax.tree.leaves(ys)):
         sound &= np.isfinite(y).reshape(len(ts), -1).all(1)
     when = f" by t = {ts[-1 if sound.all() else sound.argmin()]:g} s" if is_concrete(ts) else ""
+    layered = unwrap(problem.system).layers() is not None
+    by_hand = " Connections put in by hand, outside its layers, need engine='scan'." * layered
     return DivergenceError(
         f"{type(problem.system).__name__} diverged{when}. Check that its time constants are "
         f"positive and its parameters finite. If they are, try a dt below {problem.state.dt:g}, "
-        "or an implicit solver such as diffrax.Kvaerno3()."
+        f"or an implicit solver such as diffrax.Kvaerno3().{by_hand}"
     )

@@ -59,14 +59,8 @@ def read_wiring(path: str | os.PathLike) -> Wiring:
     table.check(mixed, "tie", "joins chemical synapses to gap junctions")
     dropped = mirrored | gap & (pre == post)  # no current flows from a cell to itself
     kept = ~dropped if dropped.any() else slice(None)
-    return Wiring(
-        tuple(cells),
-        cells[pre[kept]],
-        cells[post[kept]],
-        *(column[kept] for column in (gap, weight, sign, fixed)),
-        labels[tie[kept]],
-        *(column[kept] for column in (lower, upper, tau, reversal)),
-    )
+    columns = gap, weight, sign, fixed, labels[tie], lower, upper, tau, reversal
+    return Wiring(tuple(cells), *(x[kept] for x in (cells[pre], cells[post], *columns)))
 
 
 def write_wiring(path: str | os.PathLike, circuit: GradedCircuit | Wiring) -> None:

@@ -177,8 +177,8 @@ class GradedCircuit(AbstractSystem):
         coupling = chemical.T * slope + linear_map(self.electrical).matrix()
         if m.clamped is None:
             return inverse(jnp.diag(1 / m.resistance) - coupling)
-        free = ~m.clamped[0]
-        return inverse(jnp.diag(1 / m.resistance) - coupling * free[:, None]) * free
+        free = jnp.outer(~m.clamped[0], ~m.clamped[0])
+        return inverse(jnp.diag(1 / m.resistance) - coupling * free) * free
 
     def _by_receptor(self) -> Float[Array, "taus pre receptors post"]:
         matrix, count = linear_map(self.chemical).matrix(), len(self.cells)

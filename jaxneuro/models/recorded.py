@@ -35,7 +35,7 @@ class Calcium(eqx.Module):
 
     def __call__(self, v: Float[Array, "times cells"], dt: float) -> Float[Array, "times cells"]:
         """Exact for a voltage whose influx is linear between the samples, however short tau is."""
-        tau, gain, influx = unwrap((self.tau, self.gain, self.influx))
+        tau, gain, influx = unwrap(self.tau), unwrap(self.gain), unwrap(self.influx)
         level, lag = gain * influx(v), tau / dt
         taken = -jnp.expm1(-1 / lag)
 
@@ -91,7 +91,7 @@ class RecordedCircuit(eqx.Module):
         circuit, gain, dt = unwrap(self.circuit), unwrap(self.stimulus_gain), self.dt
         inputs, outputs = circuit.index(stimulated), circuit.index(self.recorded)
 
-        def trial(currents: Array) -> Array:
+        def trial(currents: Any) -> Array:
             drive = jnp.zeros((len(currents), len(circuit.cells))).at[:, inputs].set(currents)
             trace = simulate(circuit, Samples(gain * drive, dt), duration=len(currents) * dt, dt=dt)
             v = jnp.vstack([circuit.initial_state().v[outputs], trace.ys[:, outputs]])

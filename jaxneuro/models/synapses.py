@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-import paramax
 from jaxtyping import Int, PRNGKeyArray
 
 from ..core.checks import is_concrete, require, require_finite
@@ -185,8 +185,8 @@ class Declaration:
             return rows._replace(source=source, target=target)
 
         def codes(rows: Rows) -> Int[np.ndarray, " rows"]:
-            ends = np.array(rows[:2], np.int64)
-            return np.array([2**32, 1]) @ (np.sort(ends, 0) if junctions else ends)
+            high, low = np.sort(rows[:2], 0) if junctions else rows[:2]
+            return high.astype(np.int64) * 2**32 + low
 
         def refuse(bad: np.ndarray, problem: str) -> None:
             if bad.any():
@@ -225,8 +225,8 @@ def edges(rows: Rows, shape: tuple[int, int], diffusive: bool = False) -> Edges:
 
 def _identity(tau: Any) -> float | int:
     """Synapses share a time constant if it is the same number, or one and the same wrapper."""
-    own = isinstance(tau, paramax.AbstractUnwrappable) or not is_concrete(tau) or np.ndim(tau)
-    return id(tau) if own or isinstance(tau, str) else float(tau)
+    plain = is_concrete(tau) and eqx.is_array_like(tau) and not np.ndim(tau)
+    return float(tau) if plain else id(tau)
 
 
 def _labels(tie: Any, component: int = 0) -> np.ndarray:

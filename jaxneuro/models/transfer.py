@@ -56,7 +56,7 @@ class Logistic(eqx.Module):
         self.height = positive_constant("height", height, np.shape(unwrap(height)))
 
     def __call__(self, v: Any) -> Float[Array, "..."]:
-        half, width, height = unwrap((self.half, self.width, self.height))
+        half, width, height = unwrap(self.half), unwrap(self.width), unwrap(self.height)
         # As a product, the difference is exactly zero at rest and loses no digits near it.
         above, rest = jax.nn.sigmoid((v - half) / width), jax.nn.sigmoid(-half / width)
         return height * jnp.tanh(v / (2 * width)) * (above * (1 - rest) + rest * (1 - above))

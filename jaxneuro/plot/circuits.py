@@ -76,7 +76,9 @@ def wiring(axes: Axes, wiring: Wiring, inputs: Sequence[str] | None = None) -> A
     axes.scatter(*place.T, s=size, c="white", edgecolors="black", linewidths=0.7, zorder=3)
     crowd = np.bincount((-place[:, 1]).astype(int))
     for name, (x, y) in zip(wiring.cells if count <= _MOST_NAMES else (), place):
-        style = {"rotation": 90, "fontsize": 5} if crowd[int(-y)] > 14 else {"fontsize": 7}
+        style: dict[str, Any] = (
+            {"rotation": 90, "fontsize": 5} if crowd[int(-y)] > 14 else {"fontsize": 7}
+        )
         axes.text(x, y, name, ha="center", va="center", parse_math=False, zorder=4, **style)
     kinds = {"excitatory": ORANGE, "inhibitory": BLUE, "gap junction": GREY}
     handles = [Line2D([], [], color=c, label=label) for label, c in kinds.items()]
@@ -113,7 +115,7 @@ def _in_rows(depth: np.ndarray) -> Float[np.ndarray, "cells 2"]:
     return np.stack([(rank + 0.5) / sizes[depth], -depth], 1)
 
 
-def _arrow(axes: Axes, start: Any, end: Any, gap: bool, colour: str, width: float) -> None:
+def _arrow(axes: Axes, start: Any, end: Any, gap: Any, colour: Any, width: Any) -> None:
     style: dict[str, Any] = {"color": colour, "linewidth": 0.5 + 2.5 * width}
     if np.array_equal(start, end):
         axes.scatter(*start, s=900, facecolors="none", **style)  # a ring for an autapse

@@ -19,7 +19,7 @@ from ..models.recorded import Calcium, RecordedCircuit
 from ..models.trials import Batch, Trials
 from .fit import fit
 
-STEP_TOLERANCE = 0.02
+STEP_TOLERANCE = 0.01
 """The most that halving the step may move the fitted traces, as a share of the data's SD."""
 REFINEMENTS = 2
 
@@ -33,7 +33,7 @@ class CourseFit(NamedTuple):
     step_error: Float[Array, ""]
     """How far halving the step moves the traces, in the same measure."""
     ok: Bool[Array, ""]
-    """False if the fit diverged, or if `step_error` is above 2%."""
+    """False if the fit diverged, or if `step_error` is above 1%."""
 
 
 def fit_courses(
@@ -104,10 +104,10 @@ def _fit(
     target = np.where(known, trials.values - centre, 0)
     coarse, fine = (trials.on_grid(start.dt / n, len(start.circuit.cells)) for n in (1, 2))
 
-    def mean(x: Array) -> Array:
+    def mean(x: Any) -> Array:
         return jnp.sum(x * known, 0) / np.maximum(known.sum(0), 1)
 
-    def square(x: Array) -> Array:
+    def square(x: Any) -> Array:
         return jnp.sum((x * known / scale) ** 2) / known.sum()
 
     def loss(model: RecordedCircuit, batches: list[Batch]) -> Array:

@@ -50,7 +50,7 @@ class Scales(NamedTuple):
 
     @property
     def dt(self) -> float:
-        return step_for(0.5 / self.tau)
+        return step_for(0.8 / self.tau)
 
 
 def course_fitter(

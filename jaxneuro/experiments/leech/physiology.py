@@ -18,7 +18,7 @@ SIZEABLE = 0.25
 _EXCITORS, _INHIBITORS = [0, 1, 4, 5], [2, 3, 6, 7]
 
 
-def timing(s: Settings) -> dict[str, float]:
+def timing(s: Settings) -> dict[str, Any]:
     return {"width": OFF - ON, "duration": 2 * (OFF - ON), "dt": s.dt}
 
 

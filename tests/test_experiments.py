@@ -1,0 +1,45 @@
+"""Every experiment at its quick size, and the findings of the full ones."""
+
+import jax
+import matplotlib.image
+import pytest
+import xarray as xr
+
+import jaxneuro as jn
+from jaxneuro import experiments
+
+
+@pytest.mark.parametrize("name", [name for name in experiments.EXPERIMENTS if name != "worm-atlas"])
+def test_a_quick_run_writes_a_whole_folder(name, tmp_path):
+    run = experiments.run(name, quick=True, seeds=2, out=tmp_path)
+    assert [(member["seed"], member["ok"]) for member in run.summary["members"]] == [
+        (0, True),
+        (1, True),
+    ]
+    assert run.summary["versions"]["jax"] == jax.__version__
+    assert all(claim.keys() == {"claim", "value", "holds"} for claim in run.summary["claims"])
+    assert xr.load_dataset(tmp_path / "results.nc").sizes["seed"] == 2
+    assert isinstance(run.model(1), jn.AbstractSystem)
+    assert [matplotlib.image.imread(path).std() > 0.05 for path in tmp_path.glob("*.png")].count(
+        True
+    ) >= 2
+    assert not (tmp_path / "checkpoints").exists()
+
+
+FINDINGS = {
+    "leech-perceptron": ["2A", "2B", "2C", "Every seed", "nearly planar", "saturation", "6C", "6D"],
+    "leech-ensemble": ["Every seed", "different network", "most motor cells", "the same way"],
+    "leech-subpopulations": ["Every seed", "ventral bending"],
+    "leech-minimal": ["recognisable", "three times", "Dedicated"],
+    "leech-lesions": ["Every seed", "measurable", "guard against loss"],
+    "leech-plasticity": ["all inputs", "outputs alone", "cannot"],
+    "teacher": ["identifiable", "within 10%", "design hides", "suggested"],
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", FINDINGS)
+def test_the_documented_findings_hold(name, tmp_path):
+    claims = experiments.run(name, out=tmp_path).summary["claims"]
+    for words in FINDINGS[name]:
+        assert [claim["holds"] for claim in claims if words in claim["claim"]] == [True], words
