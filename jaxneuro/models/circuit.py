@@ -19,7 +19,7 @@ from ..integrate.solvers import LinearlyImplicit
 from .layers import Layout, find_layout, layers_of
 from .membranes import Cells, CircuitState, Membranes
 from .synapses import Chemical, Declaration, Electrical, edges
-from .transfer import Logistic, Rectifying
+from .transfer import Logistic, Rectifying, as_pytree
 
 TAU, RESISTANCE = 0.02, 1.0
 _DYNAMICS = "vector_field", "solver"
@@ -95,8 +95,8 @@ class GradedCircuit(AbstractSystem):
             "resistance", resistance, positive_constant, image, RESISTANCE
         )
         self.bias = None if bias is None else names.per_cell("bias", bias, constant, image, 0.0)
-        self.clamped, self.transfer = None, Rectifying() if transfer is None else transfer
-        _is_shared(self.transfer, count)
+        _is_shared(transfer := Rectifying() if transfer is None else transfer, count)
+        self.clamped, self.transfer = None, as_pytree(transfer)
         declaration = Declaration(names, image, key)
         self.synapse_tau, self.reversal, chemical = declaration.chemical(
             [group for group in synapses if isinstance(group, Chemical)]

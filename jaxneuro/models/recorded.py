@@ -13,7 +13,7 @@ from ..core.constraints import Parameter, constant, positive_constant, unwrap
 from ..core.stimuli import Samples
 from ..integrate.simulate import simulate
 from .circuit import GradedCircuit
-from .transfer import Logistic
+from .transfer import Logistic, as_pytree
 from .trials import Batch, Trials
 
 
@@ -31,7 +31,7 @@ class Calcium(eqx.Module):
     def __init__(self, tau: Any = 0.5, gain: Any = 1.0, influx: Callable | None = None) -> None:
         self.tau = positive_constant("Calcium.tau", tau, np.shape(unwrap(tau)))
         self.gain = positive_constant("Calcium.gain", gain, np.shape(unwrap(gain)))
-        self.influx = Logistic(10.0, 5.0) if influx is None else influx
+        self.influx = Logistic(10.0, 5.0) if influx is None else as_pytree(influx)
 
     def __call__(self, v: Float[Array, "times cells"], dt: float) -> Float[Array, "times cells"]:
         """Exact for a voltage whose influx is linear between the samples, however short tau is."""

@@ -3,6 +3,7 @@
 Each is zero at rest, so that a circuit stays at rest until it is stimulated.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
@@ -13,6 +14,11 @@ from jaxtyping import Array, Float
 
 from ..core.checks import require_positive
 from ..core.constraints import Parameter, constant, positive_constant, unwrap
+
+
+def as_pytree(function: Callable) -> Callable:
+    """A plain function is a leaf, which `jit` and `vmap` refuse in a model. This is not."""
+    return jax.tree_util.Partial(function) if jax.tree_util.all_leaves([function]) else function
 
 
 class Rectifying(eqx.Module):

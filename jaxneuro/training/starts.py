@@ -31,6 +31,7 @@ class Scales(NamedTuple):
     voltage: float
     signal: Float[np.ndarray, " recorded"]
     amplitude: float
+    dt: float
 
     @classmethod
     def of(cls, trials: Trials, readout: Readout) -> "Scales":
@@ -46,11 +47,10 @@ class Scales(NamedTuple):
             10.0 if calcium else signal.max(),
             np.median(amplitudes[amplitudes > 0]),
         )
-        return cls(lag / (4 if calcium else 2), lag, float(voltage), signal, float(amplitude))
-
-    @property
-    def dt(self) -> float:
-        return step_for(0.8 / self.tau)
+        tau = lag / (4 if calcium else 2)
+        # Short trials can afford a fine step, which spares a second attempt.
+        dt = step_for(1 / (4 * np.clip(np.max(last - onset) / 300, tau / 8, tau / 3)))
+        return cls(tau, lag, float(voltage), signal, float(amplitude), dt)
 
 
 def course_fitter(
