@@ -43,10 +43,13 @@ class Solutions:
 
         wiring, (lower, upper) = self.wiring, self.wiring.bounds()
         mean, spread = self.weights.mean(0), self.weights.std(0, ddof=1)
-        agreement = np.maximum((self.weights > 0).mean(0), (self.weights < 0).mean(0))
+        agreement, at_first = (
+            np.maximum((x > 0).mean(0), (x < 0).mean(0)) for x in (self.weights, self.starts)
+        )
         narrow = spread < tolerance * np.maximum(np.abs(mean), _typical(wiring, self.weights) / 2)
         pinned = narrow & (spread < self.starts.std(0, ddof=1) / 2)
-        chosen = (lower < 0) & (upper > 0) & (np.sign(self.starts) != np.sign(mean)).any(0)
+        turned = np.sign(self.starts.mean(0)) != np.sign(mean)
+        chosen = (lower < 0) & (upper > 0) & ((at_first < 0.9) | turned)
         signed = chosen & (agreement >= 0.95) & (np.abs(mean) > 2 * spread)
         return pd.DataFrame(
             {
