@@ -133,9 +133,8 @@ def gradients(seeds):
     ways = {way: gradient(way) for way in (by_jaxneuro, by_scan)}
     (ours, cold, warm), (theirs, _, scan) = race(ways, params, rest).values()
     gap = optax.tree.norm(optax.tree.sub(ours, theirs)) / optax.tree.norm(theirs)
-    print(
-        f"{seeds} | {warm * 1e3:.2f} ({cold:.1f}) | {scan * 1e3:.2f} | {scan / warm:.1f}x | {gap:.0e}"
-    )
+    times = f"{warm * 1e3:.2f} ({cold:.1f}) | {scan * 1e3:.2f}"
+    print(f"{seeds} | {times} | {scan / warm:.1f}x | {gap:.0e}")
 
 
 if __name__ == "__main__":

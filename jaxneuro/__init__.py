@@ -1,6 +1,7 @@
 """A differentiable simulator of neural circuits, on JAX, Equinox and Diffrax."""
 
 from .analysis.ensemble import Ensemble
+from .analysis.expansion import extract_rule, in_rule_coordinates, with_rule
 from .analysis.lesions import ablate, clamp, cut, inject
 from .analysis.probes import (
     ReceptiveField,
@@ -9,8 +10,9 @@ from .analysis.probes import (
     pulse_responses,
     receptive_field,
 )
-from .analysis.rule import Rule, extract_rule, steady_state
 from .analysis.solutions import Solutions, compare, disagreement, next_experiment
+from .analysis.steady import steady_state
+from .analysis.tracks import fit_rule, turning_by_bearing
 from .core.clock import Instant
 from .core.connectivity import Dense, Edges, Sparse
 from .core.constraints import (
@@ -34,43 +36,59 @@ from .core.system import AbstractSystem
 from .integrate.simulate import choose_engine, simulate
 from .integrate.solvers import LinearlyImplicit
 from .integrate.trace import DivergenceError, State, Trace
+from .models.assay import Assay
 from .models.circuit import GradedCircuit
+from .models.fields import ConicalField, DiffusingSpots, GaussianField, PlanarField
+from .models.klinotaxis import Genes, Klinotaxis, KlinotaxisState
 from .models.linear import LinearNetwork, Stable
+from .models.loop import AbstractBody, ClosedLoop, LoopSample, LoopState, Wired
 from .models.membranes import CircuitState
+from .models.navigator import Navigator
+from .models.nonlinear import TanhNetwork
 from .models.rate import RateNetwork
 from .models.recorded import Calcium, RecordedCircuit
 from .models.responses import ResponseModel
+from .models.rules import Linearisation, PhaseRule, Rule
 from .models.synapses import Chemical, Electrical
 from .models.transfer import Logistic, Rectifying, Sigmoid
 from .models.trials import Trials
 from .models.wiring import Wiring
-from .models.worm import GaussianField, Worm, WormState
+from .models.worm import Jitter, Senses, Steering, Worm, WormState
+from .training.behaviour import draws, fit_behaviour
 from .training.checkpoints import Checkpoint
 from .training.coordinates import in_coordinates
 from .training.courses import CourseFit, fit_courses
 from .training.evolve import AbstractSearch, Annealing, EvolutionStrategy, evolve
 from .training.fit import FitResult, fit, squared_error
 from .training.learn import Learning, LearnResult, force, learn
+from .training.objective import Drawn
 from .training.rules import RLS, AbstractRule, Delta, RLSMemory
 from .training.sweep import sweep
+from .training.whitening import whitened
 
 __all__ = [
     "RLS",
+    "AbstractBody",
     "AbstractRule",
     "AbstractSearch",
     "AbstractStimulus",
     "AbstractSystem",
     "Annealing",
+    "Assay",
     "Bounded",
     "Calcium",
     "Checkpoint",
     "Chemical",
     "CircuitState",
+    "ClosedLoop",
+    "ConicalField",
     "CourseFit",
     "DelayLine",
     "Delta",
     "Dense",
+    "DiffusingSpots",
     "DivergenceError",
+    "Drawn",
     "Edges",
     "Electrical",
     "Ensemble",
@@ -79,11 +97,18 @@ __all__ = [
     "Frozen",
     "GaussianField",
     "GradedCircuit",
+    "Jitter",
+    "Klinotaxis",
     "LearnResult",
     "LinearNetwork",
     "LinearlyImplicit",
     "Logistic",
+    "LoopSample",
+    "LoopState",
     "Masked",
+    "Navigator",
+    "PhaseRule",
+    "PlanarField",
     "Positive",
     "Pulse",
     "RateNetwork",
@@ -93,14 +118,18 @@ __all__ = [
     "ResponseModel",
     "Rule",
     "Samples",
+    "Senses",
     "Sigmoid",
     "Solutions",
     "Sparse",
     "Stable",
     "State",
+    "Steering",
+    "TanhNetwork",
     "Tied",
     "Trace",
     "Trials",
+    "Wired",
     "Wiring",
     "Worm",
     "WormState",
@@ -113,12 +142,16 @@ __all__ = [
     "cut",
     "default_step",
     "disagreement",
+    "draws",
     "evolve",
     "extract_rule",
     "fit",
+    "fit_behaviour",
     "fit_courses",
+    "fit_rule",
     "force",
     "in_coordinates",
+    "in_rule_coordinates",
     "inject",
     "learn",
     "load",
@@ -133,14 +166,18 @@ __all__ = [
     "squared_error",
     "steady_state",
     "sweep",
+    "turning_by_bearing",
     "unwrap",
+    "whitened",
+    "with_rule",
 ]
 
 # These names, and their fields' names, are part of the saved format.
 register(Bounded, Frozen, Joined, Masked, Positive, Shifted, Stable, Tied, Dense, Edges, Sparse)
-register(
-    GradedCircuit, Logistic, Rectifying, Sigmoid, RateNetwork, LinearNetwork, Worm, GaussianField
-)
-register(State, Instant, DelayLine, CircuitState, WormState, Learning, RLSMemory)
-register(Calcium, RecordedCircuit, CourseFit, Ensemble, ReceptiveField)
-register(Trace, FitResult, LearnResult, Rule, ResponseModel, Pulse, Samples)
+register(GradedCircuit, Logistic, Rectifying, Sigmoid, Calcium, RecordedCircuit, ResponseModel)
+register(RateNetwork, LinearNetwork, TanhNetwork, Klinotaxis, Genes, Navigator, Wired)
+register(ClosedLoop, Worm, Jitter, GaussianField, ConicalField, PlanarField, DiffusingSpots)
+register(Rule, PhaseRule, Linearisation, Ensemble, ReceptiveField, Pulse, Samples)
+register(State, Instant, DelayLine, CircuitState, Learning, RLSMemory)
+register(LoopState, WormState, KlinotaxisState, LoopSample, Senses, Steering)
+register(Trace, FitResult, LearnResult, CourseFit)

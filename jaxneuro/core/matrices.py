@@ -1,5 +1,7 @@
 """Linear algebra that is safe under `vmap`."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jax.custom_batching import sequential_vmap
@@ -16,10 +18,32 @@ def inverse(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
     return _inverse(matrix)
 
 
+@jax.jit
+def eigh(matrix: Float[Array, "n n"]) -> tuple[Float[Array, " n"], Float[Array, "n n"]]:
+    """The rising eigenvalues of a symmetric matrix, and its eigenvectors."""
+    return _safely(lambda x: tuple(jnp.linalg.eigh(x)))(matrix)
+
+
+def exponential(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
+    """By scaling and squaring a Taylor series, which needs no LAPACK."""
+    halvings = jnp.clip(jnp.ceil(jnp.log2(2 * jnp.abs(matrix).sum(1).max())), 0, 40)
+    small, less_one = matrix / 2 ** jax.lax.stop_gradient(halvings), jnp.zeros_like(matrix)
+    for n in range(14, 0, -1):
+        less_one = (small + jnp.matmul(small, less_one, precision="highest")) / n
+
+    def square(i: Array, x: Array) -> Array:
+        return jnp.where(i < halvings, 2 * x + jnp.matmul(x, x, precision="highest"), x)
+
+    return jnp.eye(len(matrix)) + jax.lax.fori_loop(0, 40, square, less_one)
+
+
+def _safely(function: Callable) -> Callable:
+    return sequential_vmap(function) if jax.default_backend() == "cpu" else function
+
+
 @jax.custom_jvp
 def _inverse(matrix: Array) -> Array:
-    on_cpu = jax.default_backend() == "cpu"
-    return (sequential_vmap(jnp.linalg.inv) if on_cpu else jnp.linalg.inv)(matrix)
+    return _safely(jnp.linalg.inv)(matrix)
 
 
 @_inverse.defjvp

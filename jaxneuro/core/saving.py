@@ -11,17 +11,11 @@ import numpy as np
 from jaxtyping import PyTree
 
 from .files import is_key, read_arrays, write_arrays
+from .migrations import upgraded
 
 VERSION = 2
 _CLASSES: dict[str, type] = {}
 _ABSENT = object()
-_ADDED: dict[int, dict[str, dict[str, Any]]] = {
-    2: {
-        "GradedCircuit": {"populations": {"tuple": []}, "layout": {"tuple": []}}
-        | dict.fromkeys(["reversal", "bias", "clamped"])
-    }
-}
-"""The fields that each version added to a class, with what they are in an earlier file."""
 
 
 def register(*classes: type) -> None:
@@ -48,26 +42,13 @@ def load(path: str | os.PathLike, like: PyTree = _ABSENT) -> Any:
                 f"it has format version {header['version']}, and this jaxneuro reads up to "
                 f"version {VERSION}. Upgrade jaxneuro."
             )
-        return _build(_upgraded(header["model"], header["version"]), "model", arrays, like)
+        return _build(upgraded(header["model"], header["version"]), "model", arrays, like)
     except ValueError as error:
         raise ValueError(f"Cannot load {path}: {error}") from None
     except (KeyError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError(
             f"Cannot load {path}: it is not a whole saved model ({error!r})."
         ) from None
-
-
-def _upgraded(saved: Any, version: int) -> Any:
-    """A description of that version, as this version would have written it."""
-    if isinstance(saved, list):
-        return [_upgraded(x, version) for x in saved]
-    if not isinstance(saved, dict):
-        return saved
-    saved = {key: _upgraded(x, version) for key, x in saved.items()}
-    for since, classes in _ADDED.items():
-        if version < since and isinstance(saved.get("class"), str):
-            saved["fields"] |= classes.get(saved["class"], {})
-    return saved
 
 
 def _field_names(cls: type) -> list[str] | None:

@@ -61,6 +61,14 @@ class AbstractSystem(eqx.Module):
         """The fixed-step solver that suits this system."""
         return diffrax.Heun()
 
+    def rest(self, drive: PyTree) -> PyTree:
+        """The state to start from after a long time under this drive, if the system knows it."""
+        return self.initial_state()
+
+    def defines(self, method: str) -> bool:
+        """Whether an optional method does anything here. A system made of others asks them."""
+        return getattr(type(self), method) is not getattr(AbstractSystem, method)
+
     def layers(self) -> "Layers | None":
         """The system as a chain of parts, none of which acts on an earlier one, if it is one."""
         return None
@@ -83,8 +91,3 @@ class Layers(NamedTuple):
     parts: list[Layer]
     join: Callable[[list[PyTree]], PyTree]
     """The whole state, from the layers' states."""
-
-
-def overrides(system: AbstractSystem, method: str) -> bool:
-    """Whether the system defines one of the optional methods."""
-    return getattr(type(system), method) is not getattr(AbstractSystem, method)

@@ -12,7 +12,7 @@ EXPERIMENTS = {
     **leech.EXPERIMENTS,
     "teacher": teacher.EXPERIMENT,
     "worm-atlas": atlas.EXPERIMENT,
-    "chemotaxis": chemotaxis.EXPERIMENT,
+    **chemotaxis.EXPERIMENTS,
     "force": force.EXPERIMENT,
 }
 

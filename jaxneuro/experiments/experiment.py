@@ -7,7 +7,6 @@ from typing import Any
 
 import xarray as xr
 from jaxtyping import PRNGKeyArray
-from matplotlib.figure import Figure
 
 from ..core.checks import require_count, require_positive, unknown
 from ..io.runs import Claim, Outcome
@@ -62,7 +61,7 @@ class Experiment(AbstractExperiment):
     """The names of the results' own axes."""
     coords: Callable[[Any], Mapping[str, Any]]
     claims: Callable[[xr.Dataset, Any], list[Claim]]
-    figures: Callable[[xr.Dataset, Any], dict[str, Figure]]
+    figures: Callable[[xr.Dataset, Any], dict[str, Any]]
 
     def plan(self, settings: Any, seeds: int) -> tuple[dict[str, Any], Work]:
         def work(checkpoint: Checkpoint) -> Outcome:

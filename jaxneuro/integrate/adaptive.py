@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, PyTree
 
-from ..core.system import Time, overrides
+from ..core.system import Time
 from .problem import Problem
 
 
@@ -22,7 +22,7 @@ def run(
     """The final state, the samples, and whether the solver succeeded."""
     system, drive, state, dtype = problem.system, problem.drive, problem.state, problem.dtype
     for method in ("noise", "update"):
-        if overrides(system, method):
+        if system.defines(method):
             raise ValueError(
                 f"{type(system).__name__} defines {method}, which needs fixed steps. "
                 "Leave out stepsize_controller."

@@ -12,7 +12,7 @@ import equinox as eqx
 import jax
 from jaxtyping import Array, PyTree
 
-from ..core.system import AbstractSystem, Layers, overrides
+from ..core.system import AbstractSystem, Layers
 from . import scan, solvers
 from .fused import engine as fused
 from .fused.loop import Loop
@@ -23,7 +23,7 @@ from .stepper import Carry, Inputs, Stepper
 def layers_of(stepper: Stepper, given: Any) -> Layers | None:
     """The system's layers, if they can run with the solver that the caller gave, or gave none."""
     system = stepper.problem.system
-    smooth = not overrides(system, "noise") and not overrides(system, "update")
+    smooth = not system.defines("noise") and not system.defines("update")
     divisible = given is None or not isinstance(given, solvers.LinearlyImplicit)
     staged = solvers.stage_times(stepper.solver) is not None
     plain = stepper.truncate is None and all(stepper.problem.moving)

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, PyTree
 
 from ..core.constraints import floats_as_arrays, unwrap
 from ..core.stimuli import AbstractStimulus, as_stimulus
-from ..core.system import AbstractSystem, Time, overrides
+from ..core.system import AbstractSystem, Time
 from .trace import State, starting_state
 
 
@@ -85,7 +85,7 @@ class Problem(eqx.Module):
 
     def finite(self, y: PyTree, ys: PyTree = None) -> Bool[Array, ""]:
         # Samples of the state itself need no check of their own: a NaN in it never goes away.
-        ys = ys if overrides(self.system, "observe") or overrides(self.system, "update") else None
+        ys = ys if self.system.defines("observe") or self.system.defines("update") else None
         leaves = [x for x in (*self.split(y), *jax.tree.leaves(ys)) if eqx.is_inexact_array(x)]
         return jnp.all(jnp.array([jnp.isfinite(x).all() for x in leaves], bool))
 

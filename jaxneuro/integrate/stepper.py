@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
-from ..core.system import Time, overrides
+from ..core.system import Time
 from . import solvers
 from .problem import Problem, per_leaf
 
@@ -41,7 +41,7 @@ class Stepper(eqx.Module):
         solver: diffrax.AbstractSolver[Any] | None,
         truncate: int | None = None,
     ) -> None:
-        if overrides(problem.system, "noise") and problem.state.key is None:
+        if problem.system.defines("noise") and problem.state.key is None:
             raise ValueError(
                 f"{type(problem.system).__name__} has noise, so it needs key=jax.random.key(seed)."
             )
@@ -109,7 +109,7 @@ class Stepper(eqx.Module):
         field, moving = self._field(y, inputs), self._moving(y)
         new, residue = solvers.advance(self.solver, self.prepared, field, moving, residue, dt)
         y = problem.join(new, y)
-        if overrides(problem.system, "update"):
+        if problem.system.defines("update"):
             y = self._update(y, inputs)
             residue = [jnp.where(x == n, r, 0) for x, n, r in zip(problem.split(y), new, residue)]
         return Carry(y, residue)

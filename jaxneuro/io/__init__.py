@@ -3,12 +3,14 @@
 from .atlas import read_atlas
 from .connectomes import connectome
 from .formats import read_pairs, read_recordings, read_responses, read_stimuli
+from .published import read_genes
 from .tables import write_table
 from .wiring import read_wiring, write_wiring
 
 __all__ = [
     "connectome",
     "read_atlas",
+    "read_genes",
     "read_pairs",
     "read_recordings",
     "read_responses",

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..models.responses import Responses
+from .published import find_data
 
 _IN_A_FOLDER = (
     "funatlas.h5",
@@ -27,14 +28,7 @@ def find_atlas(given: str = "") -> Path:
     # Importing the package would go online. Finding it runs none of its code.
     package = importlib.util.find_spec("wormneuroatlas")
     installed = (package and package.submodule_search_locations) or []
-    places = [given] if given else [*installed, os.environ.get("JAXNEURO_DATA", "")]
-    places = [Path(place).expanduser() for place in places if place]
-    for place in places:
-        for path in (place, *(place / name for name in _IN_A_FOLDER)):
-            if path.is_file():
-                return path
-    where = f" at {' or '.join(map(str, places))}" if places else ""
-    raise ValueError(f"Found no atlas{where}. {_REMEDY}")
+    return find_data("atlas", given, _IN_A_FOLDER, _REMEDY, list(installed))
 
 
 def read_atlas(path: str | os.PathLike) -> Responses:

@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -23,9 +23,6 @@ from ..core.tracing import digest
 from ..training.checkpoints import Checkpoint, claimed
 from ..training.devices import meet
 from .tables import write_table
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 class Claim(NamedTuple):
@@ -40,7 +37,8 @@ class Outcome(NamedTuple):
     dataset: xr.Dataset
     """From `sweep`, with a variable `model`."""
     claims: list[Claim]
-    figures: dict[str, "Figure"]
+    figures: dict[str, Any]
+    """Matplotlib's figures and animations."""
     tables: Mapping[str, Any] = MappingProxyType({})
 
 
@@ -138,8 +136,11 @@ def _write(folder: Path, heading: dict[str, Any], outcome: Outcome) -> None:
     with replacing(folder / "results.nc") as partial:
         numbers.to_netcdf(partial, engine="scipy")
     for name, figure in outcome.figures.items():
-        with replacing(folder / f"{name}.png") as partial:
-            figure.savefig(partial, format="png", dpi=130)
+        if hasattr(figure, "savefig"):
+            with replacing(folder / f"{name}.png") as partial:
+                figure.savefig(partial, format="png", dpi=130)
+        else:  # an animation, whose format only its name can set
+            figure.save(folder / f"{name}.gif", writer="pillow", dpi=90)
     for name, table in outcome.tables.items():
         write_table(folder / f"{name}.csv", table)
     scalars = {str(name): x.values for name, x in numbers.items() if x.dims == ("seed",)}

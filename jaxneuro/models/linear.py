@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from ..core.checks import require_count, require_finite, require_shape
 from ..core.constraints import Parameter, Positive, positive_constant, unwrap
+from ..core.matrices import inverse
 from ..core.system import AbstractSystem, Time
 
 
@@ -62,12 +63,18 @@ class LinearNetwork(AbstractSystem):
     def initial_state(self) -> Float[Array, " cells"]:
         return jnp.zeros_like(unwrap(self.offsets))
 
+    def rest(self, drive: Any) -> Float[Array, " cells"]:
+        leak = jnp.eye(len(self._inputs(drive))) - unwrap(self.weights)
+        return jnp.matmul(inverse(leak), self._inputs(drive), precision="highest")
+
+    def _inputs(self, drive: Any) -> Float[Array, " cells"]:
+        require_shape("The drive", drive, ())
+        return jnp.asarray(unwrap(self.offsets)).at[0].add(unwrap(self.gain) * drive)
+
     def vector_field(
         self, t: Time, state: Float[Array, " cells"], drive: Any
     ) -> Float[Array, " cells"]:
-        require_shape("The drive", drive, ())
-        inputs = jnp.asarray(unwrap(self.offsets)).at[0].add(unwrap(self.gain) * drive)
-        return (unwrap(self.weights) @ state + inputs - state) / unwrap(self.tau)
+        return (unwrap(self.weights) @ state + self._inputs(drive) - state) / unwrap(self.tau)
 
     def observe(self, t: Time, state: Float[Array, " cells"], drive: Any) -> Float[Array, ""]:
         return state[-2] - state[-1]

@@ -1,12 +1,9 @@
 """The panels that experiments share."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -42,34 +39,4 @@ def members(axes: Axes, seeds: Any, values: Any, label: str, criterion: float) -
         xlabel="seed", ylabel=label, ylim=(0, 1.15 * np.nanmax([*np.asarray(values), criterion]))
     )
     axes.legend(frameon=False)
-    return axes
-
-
-def weights(
-    axes: Axes, matrix: Any, rows: Sequence[str], columns: Sequence[str], label: str
-) -> Axes:
-    """A signed matrix, with named rows and columns."""
-    image = axes.imshow(matrix, cmap="RdBu_r", norm=CenteredNorm(), aspect="auto")
-    axes.set_yticks(range(len(rows)), rows, parse_math=False, fontsize=8)
-    axes.set_xticks(range(len(columns)), columns, parse_math=False, fontsize=7, rotation=90)
-    axes.figure.colorbar(image, ax=axes, label=label)
-    return axes
-
-
-def tracks(axes: Axes, positions: Any, field: Callable, radius: float = 4.25) -> Axes:
-    """Tracks of shape (worms, samples, 2), over the concentration."""
-    side = np.linspace(-radius, radius, 101)
-    concentration = jax.vmap(jax.vmap(field))(np.stack(np.meshgrid(side, side), -1))
-    image = axes.imshow(
-        concentration,
-        extent=(-radius, radius, -radius, radius),
-        origin="lower",
-        cmap="Greens",
-        alpha=0.6,
-    )
-    for track in np.asarray(positions):
-        axes.plot(*track.T, color="black", linewidth=0.5)
-        axes.plot(*track[0], "o", color=ORANGE, markersize=3)
-    axes.set(xlabel="x (cm)", ylabel="y (cm)", xlim=(-radius, radius), ylim=(-radius, radius))
-    axes.figure.colorbar(image, ax=axes, label="concentration (mM)", shrink=0.8)
     return axes

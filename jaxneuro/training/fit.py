@@ -134,20 +134,21 @@ class _Job(eqx.Module):
     learning_rate: Any
     key: PRNGKeyArray | None
 
-    def transformation(self) -> optax.GradientTransformation:
+    def transformation(self) -> optax.GradientTransformationExtraArgs:
         optimiser = self.optimiser
-        return optimiser(self.learning_rate) if isinstance(optimiser, Callable) else optimiser
+        made = optimiser(self.learning_rate) if isinstance(optimiser, Callable) else optimiser
+        return optax.with_extra_args_support(made)
 
-    def gradient(self, params: PyTree, step: Array) -> tuple[Array, PyTree, Array]:
-        """The mean loss and gradient of the trials that did not diverge, and how many did."""
+    def gradient(self, params: PyTree, step: Array) -> tuple[Array, PyTree, PyTree, Array]:
+        """The mean loss and gradient of the trials that did not diverge, each trial's gradient
+        (zero if it did), and how many did."""
         key = None if self.key is None else jax.random.fold_in(self.key, step)
         each = self.objective.each(jax.value_and_grad, params, key)
         sound = jax.vmap(finite)(each)
         kept = sound | ~sound.any()  # with none left, the failure must show
-        value, gradient = jax.tree.map(
-            lambda x: jnp.where(kept, x.T, 0).T.sum(0) / kept.sum(), each
-        )
-        return value, gradient, jnp.sum(~sound, dtype=jnp.int32)
+        each = jax.tree.map(lambda x: jnp.where(kept, x.T, 0).T, each)
+        value, gradient = jax.tree.map(lambda x: x.sum(0) / kept.sum(), each)
+        return value, gradient, each[1], jnp.sum(~sound, dtype=jnp.int32)
 
 
 class _Progress(NamedTuple):
@@ -169,8 +170,10 @@ def _begin(job: _Job, params: PyTree, steps: int) -> _Progress:
 
 
 def _step(i: Array, job: _Job, old: _Progress) -> _Progress:
-    value, gradient, dropped = job.gradient(old.params, i)
-    updates, optimiser = job.transformation().update(gradient, old.optimiser, old.params)
+    value, gradient, trials, dropped = job.gradient(old.params, i)
+    updates, optimiser = job.transformation().update(
+        gradient, old.optimiser, old.params, trials=trials
+    )
     params = job.objective.within_bounds(optax.apply_updates(old.params, updates))
     evaluated = old.ok & finite((value, gradient))
     ok = evaluated & finite(params)

@@ -12,6 +12,12 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 from ..core.constraints import floats_as_arrays, partition, project, unwrap
 
 
+class Drawn(eqx.Module):
+    """Trials that are drawn anew for each step, by a function of a key."""
+
+    draw: Callable[[PRNGKeyArray], PyTree] = eqx.field(static=True)
+
+
 class Objective(eqx.Module):
     """A function of the trainable part of a model."""
 
@@ -23,9 +29,12 @@ class Objective(eqx.Module):
     @classmethod
     def of(cls, model: PyTree, loss: Callable, args: tuple, trials: PyTree) -> tuple[Self, PyTree]:
         """The objective, and the parameters at which it starts."""
-        rows = {np.shape(x)[:1] for x in jax.tree.leaves(trials)}
+        example = (
+            jax.eval_shape(trials.draw, jax.random.key(0)) if isinstance(trials, Drawn) else trials
+        )
+        rows = {np.shape(x)[:1] for x in jax.tree.leaves(example)}
         if trials is not None and (len(rows) != 1 or rows & {(), (0,)}):
-            shapes = jax.tree.map(np.shape, trials)
+            shapes = jax.tree.map(np.shape, example)
             raise ValueError(
                 f"trials must all have one row for each trial, but have shapes {shapes}."
             )
@@ -57,9 +66,14 @@ class Objective(eqx.Module):
 
         if self.trials is None:
             return jax.tree.map(lambda x: x[None], one(params, (), key))
-        count = len(jax.tree.leaves(self.trials)[0])
-        keys = None if key is None else jax.random.split(key, count)
-        return jax.vmap(one, (None, 0, 0))(params, (self.trials,), keys)
+        trials = self.trials
+        if isinstance(trials, Drawn):
+            if key is None:
+                raise ValueError("Drawn trials need key= in fit, or noisy=True in evolve.")
+            key, own = jax.random.split(key)
+            trials = trials.draw(own)
+        keys = None if key is None else jax.random.split(key, len(jax.tree.leaves(trials)[0]))
+        return jax.vmap(one, (None, 0, 0))(params, (trials,), keys)
 
 
 def firm(tree: PyTree) -> PyTree:

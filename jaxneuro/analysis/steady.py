@@ -1,0 +1,68 @@
+"""Resting states."""
+
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Bool, PyTree
+
+from ..core.checks import is_concrete, require_finite
+from ..core.constraints import floats_as_arrays, unwrap
+from ..core.matrices import inverse
+from ..core.system import AbstractSystem
+
+
+def steady_state(system: AbstractSystem, drive: Any = 0.0) -> PyTree:
+    """A state at which nothing changes under a constant drive, found from the initial state.
+
+    It is differentiable. If none is found it raises, or under `jit` and `vmap` gives NaN.
+    """
+    require_finite("drive", drive)
+    state, found = _steady_state(*floats_as_arrays((system, drive)))
+    if is_concrete(found) and not found:
+        raise ValueError(f"Found no steady state of this {type(system).__name__}.")
+    return state
+
+
+def flattened(system: AbstractSystem, state: PyTree) -> tuple[Array, Callable, Callable]:
+    """The state as a vector, the vector field on such vectors, and the way back."""
+    if system.defines("update"):
+        raise ValueError(f"{type(system).__name__} defines update, so it is not a smooth ODE.")
+    x, unravel = ravel_pytree(jax.tree.map(lambda leaf: jnp.asarray(leaf) * 1.0, state))
+
+    def field(x: Array, drive: Any, t: Any = 0.0) -> Array:
+        return ravel_pytree(system.vector_field(jnp.asarray(t), unravel(x), drive))[0]
+
+    return x, field, unravel
+
+
+@eqx.filter_jit
+@jax.default_matmul_precision("highest")
+def _steady_state(system: AbstractSystem, drive: Any) -> tuple[PyTree, Bool[Array, ""]]:
+    system = unwrap(system)
+    x, field, unravel = flattened(system, system.initial_state())
+    tolerance = jnp.finfo(x.dtype).eps ** 0.5
+
+    def implicit_step(x: Array, rate: Any = 0.0) -> Array:
+        """Implicit Euler over a time of 1 / rate. At a rate of zero, this is Newton's method."""
+        jacobian = jax.jacfwd(field)(x, drive)
+        return x + inverse(rate * jnp.eye(len(x)) - jacobian) @ field(x, drive)
+
+    def at_rest(x: Array) -> Array:
+        return jnp.abs(implicit_step(x) - x).max() <= tolerance * (jnp.abs(x).max() + tolerance)
+
+    # Newton's method solves a linear system at once. Otherwise follow the flow with ever longer
+    # steps, which ends at a state that attracts, where Newton might find one that repels.
+    guess, rate = implicit_step(x), 3 * jnp.linalg.norm(jax.jacfwd(field)(x, drive), jnp.inf)
+    first = jax.lax.stop_gradient((jnp.where(at_rest(guess), guess, x), rate, at_rest(guess), 0))
+
+    def follow(search: tuple) -> tuple:
+        x = jax.lax.stop_gradient(implicit_step(*search[:2]))
+        return x, search[1] / 1.2, at_rest(x), search[3] + 1
+
+    x, _, found, _ = jax.lax.while_loop(lambda s: ~s[2] & (s[3] < 200), follow, first)
+    # Two more steps polish the root, and carry its derivatives.
+    return unravel(jnp.where(found, implicit_step(implicit_step(x)), jnp.nan)), found
