@@ -9,8 +9,19 @@ import jaxneuro as jn
 from jaxneuro import experiments
 
 
+@pytest.fixture
+def hasty_compiler():
+    """A quick run is nearly all compilation."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
+@pytest.mark.usefixtures("hasty_compiler")
 @pytest.mark.parametrize("name", [name for name in experiments.EXPERIMENTS if name != "worm-atlas"])
-def test_a_quick_run_writes_a_whole_folder(name, tmp_path):
+def test_a_quick_run_writes_a_whole_folder(name, tmp_path, request):
+    if name == "klinotaxis":
+        request.getfixturevalue("data")
     run = experiments.run(name, quick=True, seeds=2, out=tmp_path)
     assert [(member["seed"], member["ok"]) for member in run.summary["members"]] == [
         (0, True),
@@ -33,13 +44,19 @@ FINDINGS = {
     "leech-minimal": ["recognisable", "three times", "Dedicated"],
     "leech-lesions": ["Every seed", "measurable", "guard against loss"],
     "leech-plasticity": ["all inputs", "outputs alone", "cannot"],
+    "chemotaxis-rules": ["Order 0", "Order 1", "Order 2", "Dropping", "strategy A", "strategy B"],
+    "chemotaxis-nonlinear": ["Gradients", "without the head", "phase-dependent", "Volterra"],
+    "klinotaxis": ["0.015", "reverses", "exact windows", "published rate", "phase-dependent"],
+    "pirouettes": ["radial", "planar", "from chance", "weathervane alone", "Both"],
     "teacher": ["identifiable", "within 10%", "design hides", "suggested"],
 }
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", FINDINGS)
-def test_the_documented_findings_hold(name, tmp_path):
+def test_the_documented_findings_hold(name, tmp_path, request):
+    if name == "klinotaxis":
+        request.getfixturevalue("data")
     claims = experiments.run(name, out=tmp_path).summary["claims"]
     for words in FINDINGS[name]:
         assert [claim["holds"] for claim in claims if words in claim["claim"]] == [True], words

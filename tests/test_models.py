@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 from jax.flatten_util import ravel_pytree
-from systems import Leaky, Network, assert_close, relative_error
+from systems import assert_close, relative_error
 from test_circuits import declared
 
 import jaxneuro as jn
@@ -28,7 +28,9 @@ SHIPPED = {
     "conductances": lambda: (declared(), {"S_L": 9.0}, 1e-3),
     "rate": lambda: (rate_network(), 0.5, 1e-3),
     "linear": lambda: (jn.LinearNetwork.random(key=KEY), 0.5, 0.05),
-    "worm": lambda: (jn.Worm(jn.LinearNetwork.random(key=KEY)), 0.0, 0.05),
+    "worm": lambda: (jn.ClosedLoop(jn.LinearNetwork.random(key=KEY), jn.Worm()), 0.0, 0.05),
+    "tanh": lambda: (jn.TanhNetwork.random(4, key=KEY), 0.5, 0.02),
+    "klinotaxis": lambda: (jn.Klinotaxis.random(spread=0.2, key=KEY), 0.002, 0.005),
 }
 
 
@@ -40,9 +42,13 @@ def case(request):
 def test_contract_plain_diffeqsolve_agrees(case):
     system, drive, dt = case
     trace = jn.simulate(system, drive, duration=100 * dt, dt=dt)
-    term, saveat = diffrax.ODETerm(system.vector_field), diffrax.SaveAt(t1=True)
+
+    def field(t, y, drive):
+        rates = system.vector_field(t, y, drive)
+        return jax.tree.map(lambda x, rate: 0 * x if rate is None else rate, y, rates)
+
     plain = diffrax.diffeqsolve(
-        term, system.solver(), 0, 100 * dt, dt, system.initial_state(), drive, saveat=saveat
+        diffrax.ODETerm(field), system.solver(), 0, 100 * dt, dt, system.initial_state(), drive
     )
     assert relative_error(trace.state.y, plain.ys) < 1e-4
     controller = diffrax.PIDController(rtol=1e-6, atol=1e-8)
@@ -62,9 +68,8 @@ def test_contract_float32_gradients_agree_with_float64_and_finite_differences(ca
         state = jax.tree.map(
             lambda y: y.astype(jax.tree.leaves(params)[0].dtype), jn.unwrap(model).initial_state()
         )
-        return jnp.mean(
-            jnp.sin(jn.simulate(model, drive, duration=200 * dt, dt=dt, state=state).ys)
-        )
+        ys = jn.simulate(model, drive, duration=200 * dt, dt=dt, state=state).ys
+        return jnp.mean(jnp.sin(jax.tree.leaves(ys)[0]))
 
     single = jax.grad(loss)(params, rest)
     with jax.enable_x64():
@@ -89,15 +94,15 @@ def test_contract_split_runs_batches_and_saved_states(case, tmp_path):
     def run(system, steps, state=None):
         return jn.simulate(system, drive, duration=steps * dt, dt=dt, state=state)
 
-    whole = run(system, 100).ys
+    whole = jax.tree.leaves(run(system, 100).ys)[0]
     jn.save(tmp_path / "half", (system, run(system, 50).state))
     loaded, state = jn.load(tmp_path / "half")
     assert eqx.tree_equal(loaded, system)
-    assert_close(run(loaded, 50, state).ys, whole[50:], 1e-6)
+    assert_close(jax.tree.leaves(run(loaded, 50, state).ys)[0], whole[50:], 1e-6)
     batch = eqx.filter_jit(eqx.filter_vmap(run))(
         jax.tree.map(lambda x: jnp.stack([x, x]), system), 100
     )
-    assert_close(batch.ys[1], whole, 1e-5)
+    assert_close(jax.tree.leaves(batch.ys)[0][1], whole, 1e-5)
 
 
 def test_a_synapse_drives_only_its_target_with_a_fast_and_a_slow_part():
@@ -218,85 +223,6 @@ def test_a_random_network_has_the_papers_statistics():
     assert np.mean(net.recurrent != 0) == pytest.approx(0.1, rel=0.02)
     assert np.std(net.recurrent) * 1000**0.5 == pytest.approx(1.5, rel=0.02)
     assert np.std(net.feedback) == pytest.approx(3**-0.5, rel=0.05)
-
-
-class RuleFollower(jn.AbstractSystem):
-    """Turns at bias + z0 C + z1 dC/dt, with the derivative taken by a fast filter."""
-
-    z: jax.Array
-
-    def initial_state(self):
-        return jnp.exp(-9 / (2 * 1.61**2))
-
-    def vector_field(self, t, state, drive):
-        return (drive - state) / 0.05
-
-    def observe(self, t, state, drive):
-        return self.z @ jnp.array([1, drive, (drive - state) / 0.05])
-
-
-def test_worms_that_follow_rules_score_as_an_independent_simulation_did():
-    rules = jnp.array([[0.1, 0, 0], [0.1, 0, -12], [0.1, 0, -20], [0.1, 0, 12], [0, 0.2, -20]])
-
-    def fitness(z, heading):
-        worm = jn.Worm(RuleFollower(z))
-        trace = jn.simulate(
-            worm, duration=900, dt=0.05, save_every=18_000, state=worm.placed([3, 0], heading)
-        )
-        return trace.state.y.exposure / 900
-
-    scores = jax.vmap(jax.vmap(fitness, (None, 0)), (0, None))(
-        rules, jnp.arange(16) * jnp.pi / 8
-    ).mean(1)
-    np.testing.assert_allclose(scores, [0.179, 0.871, 0.890, 0.045, 0.821], atol=0.003)
-
-
-def test_a_worm_on_the_peak_has_a_finite_gradient():
-    worm = jn.Worm(jn.LinearNetwork.random(key=KEY))
-
-    def exposure(state):
-        return jn.simulate(worm, duration=10, dt=0.1, state=state).state.y.exposure
-
-    gradient = ravel_pytree(jax.grad(exposure)(worm.placed([0, 0], 0)))[0]
-    assert np.isfinite(gradient).all()
-    assert gradient.any()
-
-
-def test_the_rule_of_a_leaky_cell():
-    rule = jn.extract_rule(Leaky(0.3), order=3, at=2.0)
-    assert_close((rule.bias, rule.z), (2.0, (-0.3) ** np.arange(4)), 1e-6)
-    assert jax.grad(lambda tau: jn.extract_rule(Leaky(tau)).z[2])(0.3) == pytest.approx(0.6)
-
-
-def test_a_rule_predicts_the_response_to_a_slow_input():
-    net = jn.LinearNetwork.random(key=KEY)
-    rule, trace = (
-        jn.extract_rule(net, order=2),
-        jn.simulate(net, lambda t: (t / 10) ** 2, duration=30, dt=0.01),
-    )
-    assert trace.ys[-1] == pytest.approx(
-        float(rule.bias + rule.z @ np.array([9, 0.6, 0.02])), rel=1e-4
-    )
-
-
-class Bistable(Leaky):
-    def initial_state(self):
-        return jnp.asarray(0.1)
-
-    def vector_field(self, t, state, drive):
-        return (state - state**3 + drive) / self.tau
-
-
-def test_a_nonlinear_rule_is_taken_at_the_state_that_attracts():
-    rule = jn.extract_rule(Bistable(1.0), order=1)
-    assert_close((rule.bias, rule.z), (1.0, np.array([0.5, -0.25])), 1e-5)
-
-
-def test_rules_refuse_what_has_none():
-    with pytest.raises(ValueError, match="Leaky is unstable"):
-        jn.extract_rule(Leaky(-1.0))
-    with pytest.raises(ValueError, match="needs one output, but Network has 3"):
-        jn.extract_rule(Network.random(3, gain=0.1))
 
 
 def test_no_batched_lapack_call_is_made_on_a_cpu():

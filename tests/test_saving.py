@@ -35,7 +35,7 @@ def shipped():
     )
     linear = jn.GradedCircuit("AB", jn.Chemical("A", "B", 0.5), transfer=jn.Sigmoid(1.0))
     worm, net = (
-        jn.Worm(jn.LinearNetwork.random(3, key=key)),
+        jn.ClosedLoop(jn.LinearNetwork.random(3, key=key), jn.Worm()),
         jn.RateNetwork.random(4, density=0.5, key=key),
     )
     drive = jn.Pulse(0.01, 0.03, 5.0), jn.Samples(np.arange(5.0), 0.01)
@@ -45,6 +45,20 @@ def shipped():
         "circuit": circuit,
         "courses": jn.CourseFit(recorded, jnp.ones(2), *jnp.ones(2), jnp.array(True)),
         "ensemble": jn.Ensemble.of([chain()] * 2),
+        "loops": [
+            jn.ClosedLoop(jn.Klinotaxis.random(spread=0.2, key=key), jn.Worm(jn.ConicalField())),
+            jn.ClosedLoop(
+                jn.Navigator(), jn.Worm(jn.DiffusingSpots(), sideways=True, pirouettes=0.0)
+            ),
+        ],
+        "worm parts": (
+            jn.Worm(jn.PlanarField(), sensor_noise=jn.Jitter(0.1)),
+            jn.Wired(linear, {"A": 1.0}, {"B": 2.0}),
+            jn.TanhNetwork.random(3, key=key),
+            jn.PhaseRule(jnp.ones((3, 1, 3)), jnp.zeros(1), jnp.arange(2.0), *jnp.ones(2)),
+            jn.Klinotaxis(np.zeros(22)).initial_state(),
+            (jn.Senses(*jnp.ones(2)), jn.Steering(*jnp.ones(2))),
+        ),
         "field": jn.ReceptiveField({"A": np.arange(3.0)}, jnp.array([0, 1, 4.0])),
         "worm": worm,
         "learned": jn.force(net, np.ones((4, 1)), dt=1e-3, key=key),
@@ -66,6 +80,7 @@ def shipped():
 def behaviour(models):
     """What the models do, with their constraints in force."""
     pulse, samples = models["drive"]
+    cold = jn.LoopState(models["worm"].body.initial_state(), jnp.zeros(3))
     pushed = jn.fit(
         models["circuit"],
         lambda c: c.weights().sum() + c.electrical.matrix()[1, 2],
@@ -76,7 +91,7 @@ def behaviour(models):
         np.asarray(x).tolist()
         for x in (
             jn.simulate(models["circuit"], {"115": pulse + samples}, duration=0.05, dt=0.01).ys,
-            jn.simulate(models["worm"], duration=2, dt=1).ys,
+            jn.simulate(models["worm"], duration=2, dt=1, state=cold).ys.body[:, :2],
             jn.force(
                 models["learned"].model, np.ones((4, 1)), dt=1e-3, state=models["learned"].state
             ).ys,
@@ -93,6 +108,8 @@ def since_version_2(models):
     yield models["courses"].model.predict(jn.Trials.of(pulse, {"trial": 1, "time": [0.05, 0.1]}))
     yield jn.simulate(models["ensemble"][1], 5.0, duration=0.02, dt=0.01).ys
     yield models["field"].planarity()
+    yield jn.simulate(models["loops"][0], duration=1, dt=0.01).ys.body[-1]
+    yield models["rule"].impulse_response([0.5])
 
 
 def test_every_shipped_model_round_trips_into_a_fresh_process(tmp_path):
@@ -116,6 +133,16 @@ def test_a_file_of_every_version_still_opens(version):
     expected = json.loads((STORED / f"version-{version}.json").read_text())
     actual = behaviour(jn.load(STORED / f"version-{version}.safetensors"))
     assert_close(list(map(np.array, actual)), list(map(np.array, expected)), 1e-4)
+
+
+def test_a_worms_run_of_version_1_goes_on():
+    old = jn.load(STORED / "version-1.safetensors")
+    state = old["traces"][1].state
+    later = jn.simulate(old["worm"], duration=0.02, dt=0.01, state=state).state.y.body
+    assert later.exposure == pytest.approx(2 * float(state.y.body.exposure), rel=1e-3)
+    assert jn.simulate(old["rule"], 1.0, duration=2, dt=0.05).ys[-1] == pytest.approx(
+        float(old["rule"].bias + old["rule"].z[0]), rel=1e-4
+    )
 
 
 LEAVES = st.sampled_from(

@@ -16,6 +16,7 @@ from ..integrate.simulate import simulate
 from ..models.assay import Assay
 from ..models.loop import ClosedLoop
 from ..models.rules import PhaseRule, chain_derivatives, chain_rates
+from ..models.worm import Jitter
 from ..training.behaviour import draws
 
 LAGS = (0.2, 0.4, 0.8, 1.6)
@@ -29,9 +30,10 @@ def fit_rule(
     period: float | None = None,
     duration: float = 200.0,
     worms: int = 32,
-    levels: int = 4,
-    slopes: int = 7,
-    harmonics: int = 3,
+    levels: int = 2,
+    slopes: int = 3,
+    harmonics: int = 2,
+    jolt: float = 0.5,
 ) -> tuple[PhaseRule, Float[Array, ""]]:
     """A rule fitted to the controller along its own tracks, and the share of variance it explains.
 
@@ -43,12 +45,17 @@ def fit_rule(
         period: of the controller's rhythm in seconds, if it has one.
         levels, slopes: how many knots, which are set at quantiles of the input and of its slope.
         harmonics: of the rhythm.
+        jolt: turning noise, in rad/s. On undisturbed tracks the input is the echo of the output,
+            and a rule that merely reads the echo fits well and steers badly.
     """
     for name, count in (("worms", worms), ("levels", levels), ("harmonics", harmonics)):
         require_count(name, count)
     require_count("slopes", slopes, least=2)
     require_positive("period", 1.0 if period is None else period)
-    samples = assay.runs(loop, draws(worms, key), duration, key, every=0.1)
+    jolted = eqx.tree_at(
+        lambda x: x.body.turning_noise, loop, Jitter(jolt), is_leaf=lambda x: x is None
+    )
+    samples = assay.runs(jolted, draws(worms, key), duration, key, every=0.1)
     sensed, command = samples.ys.sensed, samples.ys.command
     if not all(eqx.is_array(x) and x.ndim == 2 for x in (sensed, command)):
         raise ValueError("A rule needs a controller with one input and one output.")

@@ -87,6 +87,8 @@ def predict_recordings(
     run.require("fit-recordings", wanted="time courses", outputs=[out, spread])
     results = run.results
     models = Ensemble.of(map(run.model, results["seed"].values[results["kept"].values]))
+    if spread is not None and len(models) < 2:
+        raise ValueError(f"{folder} kept one member, which has no spread. Fit with more --seeds.")
     given = read_stimuli(stimuli, models[0].circuit.cells)
     rows = _times(results, given["trial"].unique()) if times is None else read_times(times)
     trials = Trials.of(given, rows)

@@ -15,7 +15,8 @@ class Windows(AbstractSystem):
 
     The state holds the signal's history over both windows as Legendre coefficients, which is a
     Padé approximation of the delay (Voelker, Kajić & Eliasmith, NeurIPS 2019). So the lengths are
-    differentiable, and no history is stored. Six states follow two cycles within the windows.
+    differentiable, and no history is stored. Six states follow one cycle within the windows
+    to a few percent, and slower signals far better.
     """
 
     rate: Float[Array, ""]

@@ -164,8 +164,8 @@ def claims(results: xr.Dataset, theirs: dict[str, Array], s: Settings) -> list[C
             results["window_error"] < 0.01,
         ),
         Claim(
-            f"Our runs reach an index of {GOOD} at the published rate of {PUBLISHED_RATE:.0%} or "
-            f"better, with {used:,} rollouts for the published {PUBLISHED_ROLLOUTS:,} (their share)",
+            f"Our runs reach an index of {GOOD} at the published rate of {PUBLISHED_RATE:.0%} "
+            f"or better, with {used:,} rollouts in place of {PUBLISHED_ROLLOUTS:,} (their share)",
             good.mean(),
             good.mean() >= PUBLISHED_RATE,
         ),

@@ -64,9 +64,9 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
         return fit_behaviour(start, Assay(s.dt), key=training_key, **stages, **method).model
 
     swept, quiet = (train(x, s.steps, learning_rate=s.learning_rate) for x in (True, False))
-    annealed = train(True, s.annealing_steps, search=Annealing(hot=0.01, cold=1e-4))
+    annealed = train(True, s.annealing_steps, search=Annealing(hot=1e-3, cold=1e-5, sigma=0.002))
     fitted, explained = fit_rule(
-        swept, Assay(0.1), period=PERIOD, duration=s.training_duration, key=rule_key
+        swept, Assay(0.1), period=PERIOD, slopes=2, duration=s.training_duration, key=rule_key
     )
     expansion = extract_rule(quiet.controller, 1, POINTS, quadratic=True)
     controllers = {

@@ -101,12 +101,12 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
         ),
         Claim(
             "Free optimisation finds strategy A, a bias against dC/dt: a fitness of 0.75 or "
-            "more, for which the bias is needed and the C term is not (the share of seeds)",
+            "more, which needs the bias and not the C term (the share of seeds)",
             a.mean(),
             a.any(),
         ),
         Claim(
-            "Without offsets it finds strategy B, C against dC/dt with no bias (the share of seeds)",
+            "Without offsets it finds strategy B, C against dC/dt and no bias (the share of seeds)",
             b.mean(),
             b.any(),
         ),
