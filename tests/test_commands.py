@@ -247,7 +247,8 @@ def test_a_synthetic_teacher_is_predicted_in_any_units_and_constraints_hold(tmp_
     )
 
 
-@pytest.mark.parametrize("seeds", [1, pytest.param(5, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("seeds", [1, 5])
 def test_the_real_connectome_predicts_unseen_responses(seeds, data, tmp_path):
     atlas = data / "worm_atlas"
     predicted, truth = fit_and_predict(

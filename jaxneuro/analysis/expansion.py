@@ -59,7 +59,7 @@ def extract_rule(
 
 def _refuse_without_rule(name: str, at: Array, jacobians: Array, timed: Array) -> None:
     for level, a in zip(at.ravel(), jacobians.reshape(-1, *jacobians.shape[-2:])):
-        if not np.isfinite(a).all():
+        if not jnp.isfinite(a).all():
             raise ValueError(f"Found no steady state of this {name} at input {level:g}.")
         if (growth := np.linalg.eigvals(a).real.max()) >= 0:
             raise ValueError(

@@ -117,8 +117,9 @@ def _outcome(results: xr.Dataset, trials: Trials, scales: Scales) -> Outcome:
         dt = results["model"][0].item().dt
         raise ValueError(f"Every member of the fit {cause}. Give a --dt below {dt:g}.")
     error = results["error"].where(results["ok"])
-    # A member in a poorer minimum says nothing about what the data allow.
-    results["kept"] = error**2 <= 1.25 * error.min() ** 2 + 0.03**2
+    # A member in a poor minimum says nothing about what the data allow. But no model is exactly
+    # right, so a slightly better fit is no evidence for one circuit over another.
+    results["kept"] = error**2 <= 1.1 * error.min() ** 2 + 0.005
     kept = results.sel(seed=results["kept"]).sortby("error")
     models = Ensemble.of(kept["model"])
     fitted = np.asarray(models.map(lambda model: model.predict(trials)))

@@ -43,7 +43,7 @@ class Genes(paramax.AbstractUnwrappable[Constants]):
     free: Parameter
 
     def unwrap(self) -> Constants:
-        x = RANGES[:, 0] + (unwrap(self.free) + 1) / 2 * np.ptp(RANGES, 1)
+        x: Any = RANGES[:, 0] + (unwrap(self.free) + 1) / 2 * np.ptp(RANGES, 1)
         return Constants(Windows.of(x[0], x[1]), *x[2:20].reshape(9, 2), *x[20:])
 
 
@@ -81,18 +81,18 @@ class Klinotaxis(AbstractSystem):
             inhibitory=inhibitory,
         )
 
-    def _constants(self) -> Constants:
+    def resolved(self) -> Constants:
         return paramax.unwrap(self.constants)
 
     def initial_state(self) -> KlinotaxisState:
         return self.rest(0.0)
 
     def rest(self, drive: Any) -> KlinotaxisState:
-        return KlinotaxisState(self._constants().sensor.rest(drive), jnp.zeros((4, 2)))
+        return KlinotaxisState(self.resolved().sensor.rest(drive), jnp.zeros((4, 2)))
 
     def vector_field(self, t: Time, state: KlinotaxisState, drive: Any) -> KlinotaxisState:
         require_shape("The drive", drive, ())
-        c, (aiy, aiz, *_), smb = self._constants(), state.cells, state.cells[2:]
+        c, (aiy, aiz, *_), smb = self.resolved(), state.cells, state.cells[2:]
         rise = SENSOR_GAIN * c.sensor.observe(t, state.history, drive)
         sweep = c.sweep * jnp.sin(2 * jnp.pi / PERIOD * t) * jnp.array([[-1.0], [1.0]])
         into_aiy = jnp.where(rise > 0, c.on, -c.off) * rise + c.junctions[0] * (aiy[::-1] - aiy)
@@ -103,7 +103,7 @@ class Klinotaxis(AbstractSystem):
         return KlinotaxisState(c.sensor.vector_field(t, state.history, drive), rates)
 
     def observe(self, t: Time, state: KlinotaxisState, drive: Any) -> Float[Array, ""]:
-        c = self._constants()
+        c = self.resolved()
         dorsal, ventral = _sigmoid(state.cells[2:] + c.bias_smb).sum(1)
         return c.muscle * (dorsal - ventral)
 

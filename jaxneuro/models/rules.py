@@ -106,7 +106,8 @@ class Rule(AbstractSystem):
     def _source(self) -> Linearisation:
         if self.source is None:
             raise ValueError("This Rule was not extracted from a system, so it has no kernel.")
-        return getattr(self.source, "tree", self.source)
+        source: Any = self.source
+        return source.tree if isinstance(source, Frozen) else source  # as it is once unwrapped
 
     def _at_each_point(self, function: Any, *arrays: Any) -> Array:
         return (jax.vmap(function) if self.at.ndim else function)(*arrays)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import paramax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ..core.checks import require, require_finite, require_shape
@@ -217,7 +218,7 @@ class Worm(AbstractBody):
 
 def _check_field(field: Any) -> None:
     try:
-        value = jax.eval_shape(lambda: unwrap(field)(jnp.zeros(2), jnp.zeros(())))
+        value = jax.eval_shape(lambda: paramax.unwrap(field)(jnp.zeros(2), jnp.zeros(())))
     except TypeError as error:
         raise ValueError(
             f"field must be a function of (position, t), in jax.numpy: {error}"

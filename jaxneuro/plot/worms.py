@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 from matplotlib.animation import FuncAnimation
@@ -84,7 +85,7 @@ def phase_rule(axes: Axes, rule: PhaseRule) -> Axes:
     """How the output departs from that for a steady input, at the rule's middle level."""
     times, slopes = (
         np.linspace(0, rule.period, 49),
-        np.linspace(*rule.slopes[np.array([0, -1])], 48),
+        jnp.linspace(rule.slopes[0], rule.slopes[-1], 48),
     )
     level = np.median(rule.levels)
     table = jax.vmap(
@@ -102,7 +103,8 @@ def phase_rule(axes: Axes, rule: PhaseRule) -> Axes:
 def turning(axes: Axes, bearings: Any, rates: Float[Any, "*members bins"], **style: Any) -> Axes:
     """The result of `turning_by_bearing`, for one or several members."""
     axes.axhline(0, color=GREY, linewidth=0.8)
-    axes.plot(np.degrees(bearings), np.degrees(np.asarray(rates)).T, **{"color": BLUE} | style)
+    style.setdefault("color", BLUE)
+    axes.plot(np.degrees(bearings), np.degrees(np.asarray(rates)).T, **style)
     axes.set(xlabel="bearing of the peak (degrees to the left)", ylabel="turning left (degrees/s)")
     axes.set_xticks(range(-180, 181, 90))
     return axes

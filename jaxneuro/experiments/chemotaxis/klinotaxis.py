@@ -87,11 +87,11 @@ def window_error(genes: Float[np.ndarray, "22"], s: Settings) -> float:
     run = ASSAY.run(on_cone(network), np.array([0.3, 0, 0.5]), s.duration, every=ASSAY.dt)
     sensed, dt = np.asarray(run.ys.sensed, float), ASSAY.dt
     held = Samples((sensed[1:] + sensed[:-1]) / 2, dt)
-    sensor = unwrap(network).constants.sensor
+    sensor = network.resolved().sensor
     ours = simulate(
         sensor, held, duration=(len(sensed) - 1) * dt, dt=dt, state=sensor.rest(sensed[0])
     ).ys
-    times, area = dt * np.arange(len(sensed)), dt * np.append(0, np.cumsum(held.values))
+    times, area = dt * np.arange(len(sensed)), dt * np.append(0, np.cumsum(unwrap(held.values)))
     now, between, first = (np.interp(times - x, times, area) for x in (0, recent, recent + earlier))
     exact, late = (
         (now - between) / recent - (between - first) / earlier,
