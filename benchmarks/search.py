@@ -4,8 +4,7 @@
 
 A run succeeds if its network reaches an index of 0.75 in the published assay of 500 s. A budget is
 in rollouts, of which a gradient counts as three. The published search spends 609,000 for a rate of
-43%. All methods have the same starts, horizons and loss. Seeds begin at 1,000, as no setting was
-chosen on those.
+43%. All methods have the same kind of starts, horizons and loss.
 """
 
 import sys

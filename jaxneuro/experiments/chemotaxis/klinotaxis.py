@@ -186,7 +186,7 @@ def figures(results: xr.Dataset, theirs: dict[str, Array]) -> dict[str, Any]:
         f"ours, seed 0: {first['index'].item():.3f}": first["tracks"],
     }
     tracks, panels = plot.figure(
-        "Tracks and chemotaxis index, on cones of many slopes", 1, 3, (12, 4.3)
+        "Tracks and chemotaxis index, on cones of many slopes with no wall", 1, 3, (12, 4.3)
     )
     for axes, (title, own) in zip(panels, shown.items()):
         plot.tracks(axes, own, cone, 6.0, scale=False).set_title(title, fontsize=10)
