@@ -1,5 +1,7 @@
 """The fused engine: its arithmetic on the CPU, and its kernels lowered for CUDA."""
 
+from unittest import mock
+
 import diffrax
 import equinox as eqx
 import jax
@@ -10,6 +12,7 @@ from jax import grad, vmap
 from systems import Leaky, Network, Noisy, Spiking, assert_close
 
 import jaxneuro as jn
+from jaxneuro.integrate.fused import kernels
 from jaxneuro.integrate.fused.backends import MISSING_FROM_MOSAIC
 from jaxneuro.integrate.fused.scalars import ELEMENTWISE, Operation, Program
 from jaxneuro.integrate.products import JAX_VERSION
@@ -133,11 +136,17 @@ def test_the_sample_covers_every_operation():
     assert ELEMENTWISE - used <= {"one_minus_square"}  # which only newer JAX has
 
 
+def lowered(traced):
+    """The program for a CPU, and whether any kernel went into it."""
+    with mock.patch.object(kernels, "forward", wraps=kernels.forward) as forward:
+        return traced.lower(), forward.called
+
+
 @pytest.mark.parametrize("every", [1, 5, 100])
 def test_kernels_equal_the_scan(every):
-    fused, scan = (everything(engine, every).lower(*MEMBERS) for engine in ("fused", "scan"))
-    assert "dot_general" in scan.as_text()
-    assert "dot_general" not in fused.as_text()
+    traced = (everything(engine, every).trace(*MEMBERS) for engine in ("fused", "scan"))
+    (fused, scan), with_kernels = zip(*map(lowered, traced))
+    assert with_kernels == (True, False)
     assert_close(fused.compile()(*MEMBERS), scan.compile()(*MEMBERS), 2e-5)
 
 
@@ -203,8 +212,7 @@ def batch_gradient(members):
 @needs_mosaic
 def test_a_users_class_takes_the_kernels_without_asking():
     assert "mosaic_gpu" in batch_gradient(300).lower(lowering_platforms=("cuda",)).as_text()
-    assert "dot_general" not in batch_gradient(300).lower().as_text()
-    assert "dot_general" in batch_gradient(2).lower().as_text()
+    assert [lowered(batch_gradient(members))[1] for members in (300, 2)] == [True, False]
 
 
 def test_a_tpu_gets_the_scan():

@@ -163,8 +163,15 @@ def test_a_rule_fitted_along_tracks_steers_as_its_rectifying_source_does():
     source, ruled = (assay.score(x, 420).mean() for x in runs)
     assert explained > 0.95
     assert ruled > 0.9 * source > 0.3
-    bearing, turning = jn.turning_by_bearing(runs[0].ys.body, 4.2)
-    assert np.corrcoef(np.sin(bearing), turning)[0, 1] > 0.6
+
+
+def test_a_worm_that_circles_the_peak_turns_toward_it():
+    angles = np.outer([0.1, -0.2], np.arange(30))  # to the left, and twice as fast to the right
+    bearing, turning = jn.turning_by_bearing(
+        2 * np.stack([np.cos(angles), np.sin(angles)], -1), 4.0
+    )
+    assert_close(np.degrees(bearing[np.nonzero(turning)[0]]), np.array([-105, 105]), 1e-6)
+    assert_close(turning[np.nonzero(turning)[0]], np.array([-0.05, 0.025]), 1e-4)
 
 
 def test_whitening_descends_a_narrow_valley_in_any_direction():
