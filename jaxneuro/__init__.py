@@ -29,6 +29,7 @@ from .core.constraints import (
     unwrap,
 )
 from .core.delay import DelayLine
+from .core.fans import FanIn
 from .core.names import bilateral
 from .core.saving import load, register, save
 from .core.stimuli import AbstractStimulus, Pulse, Samples
@@ -38,6 +39,7 @@ from .integrate.solvers import LinearlyImplicit
 from .integrate.trace import DivergenceError, State, Trace
 from .models.assay import Assay
 from .models.circuit import GradedCircuit
+from .models.feedback import AlteredFeedback, Folded
 from .models.fields import ConicalField, DiffusingSpots, GaussianField, PlanarField
 from .models.klinotaxis import Genes, Klinotaxis, KlinotaxisState
 from .models.linear import LinearNetwork, Stable
@@ -54,25 +56,32 @@ from .models.transfer import Logistic, Rectifying, Sigmoid
 from .models.trials import Trials
 from .models.wiring import Wiring
 from .models.worm import Jitter, Senses, Steering, Worm, WormState
+from .models.wrappers import Rescaled, Watched
 from .training.behaviour import draws, fit_behaviour
 from .training.checkpoints import Checkpoint
 from .training.coordinates import in_coordinates
 from .training.courses import CourseFit, fit_courses
 from .training.evolve import AbstractSearch, Annealing, EvolutionStrategy, evolve
 from .training.fit import FitResult, fit, squared_error
-from .training.learn import Learning, LearnResult, force, learn
+from .training.force import echo_state, force, full_force, innate
+from .training.learn import LearnResult, learn
 from .training.objective import Drawn
-from .training.rules import RLS, AbstractRule, Delta, RLSMemory
+from .training.online import Learning
+from .training.recurrent import OwnRates, PerNeuron
+from .training.regression import RLS, AbstractRegression, Delta, RLSMemory
+from .training.rules import AbstractRule, Moment
 from .training.sweep import sweep
 from .training.whitening import whitened
 
 __all__ = [
     "RLS",
     "AbstractBody",
+    "AbstractRegression",
     "AbstractRule",
     "AbstractSearch",
     "AbstractStimulus",
     "AbstractSystem",
+    "AlteredFeedback",
     "Annealing",
     "Assay",
     "Bounded",
@@ -93,7 +102,9 @@ __all__ = [
     "Electrical",
     "Ensemble",
     "EvolutionStrategy",
+    "FanIn",
     "FitResult",
+    "Folded",
     "Frozen",
     "GaussianField",
     "GradedCircuit",
@@ -106,7 +117,10 @@ __all__ = [
     "LoopSample",
     "LoopState",
     "Masked",
+    "Moment",
     "Navigator",
+    "OwnRates",
+    "PerNeuron",
     "PhaseRule",
     "PlanarField",
     "Positive",
@@ -115,6 +129,7 @@ __all__ = [
     "ReceptiveField",
     "RecordedCircuit",
     "Rectifying",
+    "Rescaled",
     "ResponseModel",
     "Rule",
     "Samples",
@@ -129,6 +144,7 @@ __all__ = [
     "Tied",
     "Trace",
     "Trials",
+    "Watched",
     "Wired",
     "Wiring",
     "Worm",
@@ -143,6 +159,7 @@ __all__ = [
     "default_step",
     "disagreement",
     "draws",
+    "echo_state",
     "evolve",
     "extract_rule",
     "fit",
@@ -150,9 +167,11 @@ __all__ = [
     "fit_courses",
     "fit_rule",
     "force",
+    "full_force",
     "in_coordinates",
     "in_rule_coordinates",
     "inject",
+    "innate",
     "learn",
     "load",
     "next_experiment",
@@ -180,4 +199,5 @@ register(ClosedLoop, Worm, Jitter, GaussianField, ConicalField, PlanarField, Dif
 register(Rule, PhaseRule, Linearisation, Ensemble, ReceptiveField, Pulse, Samples)
 register(State, Instant, DelayLine, CircuitState, Learning, RLSMemory)
 register(LoopState, WormState, KlinotaxisState, LoopSample, Senses, Steering)
+register(FanIn, AlteredFeedback, Folded, Rescaled)
 register(Trace, FitResult, LearnResult, CourseFit)

@@ -124,7 +124,7 @@ def test_a_diverging_learner_is_flagged():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"target": np.ones(10)}, r"target must have shape \(steps, 1\), but has \(10,\)"),
+        ({"target": np.ones((1, 10))}, r"target must have shape \(steps, 1\), but has \(1, 10\)"),
         ({"target": np.full((10, 1), np.nan)}, "target must be finite"),
         ({"alpha": 0.0}, "alpha must be positive"),
         ({"system": jn.GradedCircuit("AB")}, "needs a system with features"),

@@ -67,6 +67,10 @@ _CHANGES: dict[int, dict[str, Callable[[Fields], Fields]]] = {
         "Worm": _worm,
         "WormState": _worm_state,
         "State": _state,
+        "RateNetwork": lambda fields: _made("RateNetwork", fields, "plastic", "taps", "noise_size"),
+        "RLSMemory": lambda fields: _made("RLSMemory", fields, "growth", "turn"),
+        "Learning": lambda fields: _made("Learning", fields, "clamp"),
+        "LearnResult": lambda fields: _made("LearnResult", fields, "error"),
         "Rule": lambda fields: _made("Rule", fields, "q", "source", lag=0.05),
     }
 }

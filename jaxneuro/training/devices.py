@@ -1,13 +1,9 @@
 """The devices and hosts that share a sweep, and how many members fit on them."""
 
-import contextlib
-import os
 from collections.abc import Callable
-from pathlib import Path
 
 import jax
 import numpy as np
-import psutil
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh
 
@@ -22,18 +18,6 @@ def local_mesh() -> Mesh:
 def padded(members: int) -> int:
     """The next count that the local devices can share equally."""
     return members + -members % jax.local_device_count()
-
-
-def device_memory() -> int:
-    """The bytes that a sweep may use on each device."""
-    stats = jax.local_devices()[0].memory_stats()
-    if stats and "bytes_limit" in stats:
-        return int(0.9 * (stats["bytes_limit"] - stats["bytes_in_use"]))
-    # The total and not what is free, so that one machine always chooses one chunk size.
-    limits = [psutil.virtual_memory().total, int(os.environ.get("SLURM_MEM_PER_NODE", 0)) * 2**20]
-    with contextlib.suppress(OSError, ValueError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(filter(None, limits)) // 2 // jax.local_device_count()
 
 
 def chunk_size(members: int, need: Callable[[int], int], resident: int, memory: int) -> int:

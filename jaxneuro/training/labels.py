@@ -15,7 +15,7 @@ from ..core.files import from_host, is_key
 from ..core.system import AbstractSystem
 from ..integrate.trace import Trace
 from .fit import FitResult, warn_of_trouble
-from .learn import LearnResult
+from .learn import LearnResult, warn_unless_learned
 
 
 class Group(NamedTuple):
@@ -109,6 +109,8 @@ def _ok(result: PyTree, flags: list[np.ndarray], members: int) -> np.ndarray:
         fields = vars(part) if isinstance(part, FitResult | LearnResult | Trace) else {}
         if isinstance(part, FitResult):
             warn_of_trouble(*(fields[x].values for x in ("losses", "ok", "exploded", "dropped")))
+        if isinstance(part, LearnResult) and part.error is not None:
+            warn_unless_learned(fields["error"].values)
         if fields:
             flags.append(fields["ok"].values)
         elif _is_rows(part):

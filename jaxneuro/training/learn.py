@@ -1,56 +1,66 @@
-"""`learn`: apply an online rule while a system runs. `force` is `learn` with least squares."""
+"""`learn`: apply an online rule while a system runs."""
 
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
+import warnings
+from typing import Any, Generic, TypeVar
 
 import diffrax
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
-from ..core.checks import require_count, require_finite, require_positive
+from ..core.checks import is_concrete, require, require_count, require_positive
 from ..core.constraints import floats_as_arrays
 from ..core.system import AbstractSystem
 from ..integrate.problem import Problem
-from ..integrate.products import fast_products
 from ..integrate.simulate import conclude
-from ..integrate.stepper import Carry, Stepper
 from ..integrate.trace import State
+from . import online
 from .checkpoints import Folder
+from .lessons import Lesson
 from .loops import long_loop
-from .rules import RLS, AbstractRule
+from .rules import AbstractRule
 
 System = TypeVar("System", bound=AbstractSystem)
 
-
-class Readable(Protocol):
-    """A system whose output is `features(state) @ readout`."""
-
-    readout: Float[Array, "features outputs"]
-
-    def features(self, state: PyTree) -> Float[Array, " features"]: ...
+LEARNED = 0.5
+"""The largest `LearnResult.error` of a run that has learned."""
 
 
 class LearnResult(eqx.Module, Generic[System]):
     model: System
-    ts: Float[Array | np.ndarray, " steps"]
-    ys: Float[Array, "steps outputs"]
+    ts: Float[Array | np.ndarray, " samples"]
+    ys: PyTree
     """The output after each step, before that step's update."""
     state: State
     """Pass it to `simulate` for the free run, or to `learn` to go on learning."""
     ok: Bool[Array, ""]
+    """Whether the run stayed finite."""
+    error: Float[Array, ""] | None
+    """The RMS error over the target's SD, when the last tenth is run again with learning off."""
+
+    @property
+    def learned(self) -> Bool[Array, ""]:
+        return self.ok if self.error is None else self.ok & (self.error < LEARNED)
 
 
 def learn(
     system: System,
     rule: AbstractRule,
-    target: Any,
+    target: Any = None,
     drive: Any = None,
     *,
     dt: float,
+    duration: float | None = None,
     every: int = 1,
+    mask: Any = None,
+    warm_up: float = 0.0,
+    trials: Any = None,
+    starts: PyTree = None,
+    repeats: int = 1,
+    mix: Any = None,
+    save_every: int = 1,
     solver: diffrax.AbstractSolver[Any] | None = None,
     state: Any = None,
     start: Any = None,
@@ -58,161 +68,102 @@ def learn(
     checkpoint: Folder = None,
     progress: bool = True,
 ) -> LearnResult[System]:
-    """Run a system for one step for each row of `target`, training its readout on the way.
+    """Run a system, and let a rule change its weights on the way.
 
-    The system needs an array `readout` and a method `features(state)`, such that its output is
-    `features(state) @ readout`. Each step advances the state, reads the output, and on every
-    `every`th step updates the readout. The next step is fed back the output as it was read,
-    before the update. `checkpoint` is as for `fit`, and the other arguments as for `simulate`.
+    Each step advances the state and reads the output. Every `every`th step then updates the
+    weights. The next step is fed back the output as it was read, before the update. A run that
+    has not learned its target warns.
+
+    Args:
+        target: one row for each step, which is the output wanted at that step's end.
+        duration: seconds, for a rule that needs no target.
+        mask: false for the steps, or the steps and outputs, at which nothing is learned. The
+            target may be NaN there.
+        warm_up: seconds without learning, at the start of the run or of each trial.
+        trials: how many equal trials the steps make, or each one's count of steps. A trial resets
+            the state, to the system's initial one or a plain `state`. Time and the drive run on.
+        starts: a stack of states, one for each trial to start from.
+        repeats: how many times to go through the target and the drive.
+        mix: the target's share in what is fed back, from 0 (FORCE) to 1 (echo state).
+
+    `checkpoint` is as for `fit`, and the other arguments as for `simulate`.
     """
     require_positive("dt", dt)
     require_count("every", every)
-    readout: Any = getattr(system, "readout", None)
-    if not eqx.is_inexact_array(readout) or not hasattr(system, "features"):
-        raise ValueError(
-            f"learn needs a system with features(state) and a plain array `readout`, "
-            f"which this {type(system).__name__} lacks."
-        )
-    target = target if eqx.is_array(target) else np.asarray(target)
-    if target.shape[1:] != np.shape(readout)[1:] or not target.size:
-        raise ValueError(
-            f"target must have shape (steps, {np.shape(readout)[1]}), but has {target.shape}."
-        )
-    require_finite("target", target)
-    problem = Problem.pose(system, drive, len(target), dt, state, start, key)
-    job, first = _begin(problem, floats_as_arrays(rule), target, solver, every)
-    blocks = -(-(len(target) + every - 1) // (every * rule.block))
+    require_count("save_every", save_every)
+    lesson = Lesson.of(target, mask, duration, dt, trials, repeats, warm_up)
+    if lesson.steps % save_every:
+        raise ValueError(f"save_every={save_every} must divide the run's {lesson.steps} steps.")
+    problem = Problem.pose(system, drive, lesson.rows, dt, state, start, key)
+    _require_suited(system, rule, lesson, mix)
+    rule, mix, starts = floats_as_arrays((rule, mix, starts))
+    lead = _lead(problem.state, every)
+    plan = online.Plan(rule, lesson, mix, starts, lead, int(every), int(save_every))
+    _require_updates(plan)
+    rest, first = online.begin(plan, problem, solver, not isinstance(state, State))
+    job = online.Job(plan, *rest)
     inputs = {
         "model": system,
         "rule": rule,
-        "target": target,
+        "target": lesson.target,
         "drive": problem.drive,
         "dt": dt,
         "state": problem.state,
+        "mask, trials and mix": (lesson.mask, lesson.firsts, starts, mix),
     }
-    last = long_loop(_block, blocks, job, first, "learn", inputs, checkpoint, progress)
-    final, ok = _end(job, last)
-    trace = conclude(problem, last.ys, final, ok, len(target), 1)
-    model = eqx.tree_at(lambda s: s.readout, system, last.weights)
-    return LearnResult(model, trace.ts, trace.ys, trace.state, trace.ok)
+    last = long_loop(online.block, plan.blocks, job, first, "learn", inputs, checkpoint, progress)
+    final, ok, error = online.end(job, last)
+    trace = conclude(problem, last.ys, final, ok, lesson.steps // save_every, save_every)
+    if error is not None and is_concrete(error):
+        warn_unless_learned(np.asarray(error))
+    model = eqx.tree_at(rule.plastic, system, last.weights)
+    return LearnResult(model, trace.ts, trace.ys, trace.state, trace.ok, error)
 
 
-def force(
-    system: System,
-    target: Any,
-    drive: Any = None,
-    *,
-    dt: float,
-    alpha: Any = 1.0,
-    every: int = 2,
-    **options: Any,
-) -> LearnResult[System]:
-    """FORCE learning, as in Sussillo & Abbott (2009): recursive least squares every second step.
-
-    `target` has shape (steps, outputs). `options` go to `learn`.
-
-    Example:
-        >>> import jax, jax.numpy as jnp, jaxneuro as jn
-        >>> net = jn.RateNetwork.random(300, key=jax.random.key(0))
-        >>> target = jnp.sin(jnp.arange(3000) / 30)[:, None]
-        >>> result = jn.force(net, target, dt=1e-3)
-        >>> jn.simulate(result.model, duration=1.0, dt=1e-3, state=result.state).ys.shape
-        (1000, 1)
-    """
-    return learn(system, RLS(alpha), target, drive, dt=dt, every=every, **options)
-
-
-class Learning(NamedTuple):
-    """What `State.learning` keeps between runs."""
-
-    memory: PyTree
-    fed_back: Float[Array, "features outputs"]
-    steps: Int[ArrayLike, ""]
-    """The state's count of steps when learning stopped."""
-    phase: Int[Array, ""]
-    """The steps taken by then since the last update."""
-
-
-class _Job(eqx.Module):
-    stepper: Stepper
-    rule: AbstractRule
-    target: Float[Array, "steps outputs"]
-    lead: Int[Array, ""]
-    """How many steps of the first update interval an earlier run has taken."""
-    every: int = eqx.field(static=True)
-
-    def with_readout(self, weights: Array) -> Stepper:
-        return eqx.tree_at(lambda s: s.problem.system.readout, self.stepper, weights)
-
-
-class _Progress(NamedTuple):
-    carry: Carry
-    weights: Float[Array, "features outputs"]
-    fed_back: Float[Array, "features outputs"]
-    """The weights with which the latest output was read."""
-    memory: PyTree
-    ys: Float[Array, "steps outputs"]
-
-
-@eqx.filter_jit
-def _begin(
-    problem: Problem, rule: AbstractRule, target: Array, solver: Any, every: int
-) -> tuple[_Job, _Progress]:
-    with jax.default_matmul_precision("highest"):
-        stepper = Stepper(problem.resolve(), solver)
-    state, system = stepper.problem.state, cast(Readable, stepper.problem.system)
-    weights = system.readout.astype(stepper.problem.dtype)
-    memory, fed_back, lead = rule.init(weights), weights, jnp.int32(0)
-    if state.learning is not None:
-        if jax.tree.map(jnp.shape, state.learning.memory) != jax.tree.map(jnp.shape, memory):
-            raise ValueError("state holds another rule's memory. Pass state.y to start afresh.")
-        memory, unbroken = state.learning.memory, state.learning.steps == state.steps
-        fed_back = jnp.where(unbroken, state.learning.fed_back, weights)
-        lead = jnp.where(unbroken, state.learning.phase % every, lead)
-    stepper = eqx.tree_at(
-        lambda s: s.problem.state.learning, stepper, None, is_leaf=lambda x: x is None
-    )
-    first = _Progress(
-        stepper.first, weights, fed_back, memory, jnp.zeros(target.shape, weights.dtype)
-    )
-    return _Job(stepper, rule, target, lead, every), first
-
-
-def _block(block: Array, job: _Job, old: _Progress) -> _Progress:
-    """One block of updates. Steps that fall before or after the run change nothing."""
-    steps, shape = len(job.target), (job.rule.block, job.every)
-    numbers = (block * np.prod(shape) + np.arange(np.prod(shape)) - job.lead).astype(jnp.int32)
-    inside = (numbers >= 0) & (numbers < steps)
-    rows = jnp.clip(numbers, 0, steps - 1)
-    xs = jax.vmap(job.stepper.inputs)(rows), inside, job.target[rows]
-
-    def interval(old: _Progress, xs: PyTree) -> tuple[_Progress, Array]:
-        def step(state: tuple[Carry, Array], x: PyTree) -> tuple[tuple[Carry, Array], Array]:
-            (carry, fed_back), (inputs, inside, _) = state, x
-            carry = job.with_readout(fed_back).step(carry, inputs)
-            y = job.with_readout(old.weights).observe(carry, inputs)
-            return optax.tree.where(inside, (carry, old.weights), state), y
-
-        slot, (_, inside, target) = xs
-        (carry, fed_back), ys = jax.lax.scan(
-            fast_products(step), (old.carry, old.fed_back), xs[1], unroll=min(job.every, 2)
+def warn_unless_learned(errors: np.ndarray) -> None:
+    if (failed := ~(errors < LEARNED)).any():
+        who = f"{failed.sum()} of {failed.size} runs have" if failed.size > 1 else "This run has"
+        warnings.warn(
+            f"{who} not learned the target: with learning off, the error is up to "
+            f"{errors[failed].max():.2g} times the target's SD. Try longer training, more units, "
+            "another gain, or a target of amplitude near 1.",
+            stacklevel=3,
         )
-        features = cast(Readable, job.stepper.problem.system).features(carry.y) * inside[-1]
-        error = ys[-1] - target[-1]
-        change, memory = fast_products(job.rule.update)(old.memory, slot, features, error)
-        weights = old.weights + change.astype(old.weights.dtype)
-        return _Progress(carry, weights, fed_back, memory, old.ys), ys
-
-    xs = jnp.arange(shape[0]), jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), xs)
-    new, ys = jax.lax.scan(interval, old, xs)
-    ys = old.ys.at[jnp.where(inside, numbers, steps)].set(ys.reshape(len(numbers), -1), mode="drop")
-    return new._replace(memory=job.rule.settle(new.memory), ys=ys)
 
 
-@eqx.filter_jit
-def _end(job: _Job, last: _Progress) -> tuple[State, Bool[Array, ""]]:
-    problem, steps = job.stepper.problem, len(job.target)
-    state = problem.ended(*last.carry, steps)
-    learning = Learning(last.memory, last.fed_back, state.steps, (job.lead + steps) % job.every)
-    state = eqx.tree_at(lambda s: s.learning, state, learning, is_leaf=lambda x: x is None)
-    return state, problem.finite(last.carry.y) & jnp.isfinite(last.weights).all()
+def _require_suited(system: AbstractSystem, rule: AbstractRule, lesson: Lesson, mix: Any) -> None:
+    if not isinstance(rule, AbstractRule):
+        raise ValueError(f"rule must be a rule such as jn.RLS(), but is {rule!r}.")
+    name, plastic = type(rule).__name__, rule.plastic(system)
+    if not all(map(eqx.is_inexact_array, plastic if isinstance(plastic, tuple) else (plastic,))):
+        raise ValueError(f"{name} changes plain arrays, and would break their constraints.")
+    if lesson.target is None and (rule.supervised or mix is not None):
+        raise ValueError(f"{name if mix is None else 'mix'} needs a target.")
+    if mix is not None:
+        require("mix", mix, lambda share: (share >= 0) & (share <= 1), "from 0 to 1")
+        if not hasattr(system, "fed"):
+            raise ValueError(
+                f"mix needs a system with fed(t, state, drive, output), which this "
+                f"{type(system).__name__} lacks."
+            )
+
+
+def _require_updates(plan: online.Plan) -> None:
+    if plan.lesson.has_gaps and is_concrete((plan.lesson.mask, plan.lead)):
+        with jax.ensure_compile_time_eval():
+            taught = np.asarray(eqx.filter_jit(Lesson.taught)(_without_target(plan.lesson)))
+        if not taught[plan.every - 1 - int(np.asarray(plan.lead)) :: plan.every].any():
+            raise ValueError(
+                f"mask and warm_up leave none of the updates, which come every {plan.every} steps."
+            )
+
+
+def _without_target(lesson: Lesson) -> Lesson:
+    return eqx.tree_at(lambda x: x.target, lesson, None, is_leaf=lambda x: x is None)
+
+
+def _lead(state: State, every: int) -> Any:
+    """A run that goes straight on from another keeps the rhythm of its updates."""
+    if (earlier := state.learning) is None:
+        return np.int32(0)
+    return jnp.where(earlier.steps == state.steps, earlier.phase % every, 0).astype(jnp.int32)

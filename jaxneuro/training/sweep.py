@@ -7,10 +7,10 @@ import numpy as np
 from jaxtyping import PyTree
 
 from ..core.checks import require_count, require_positive
+from ..core.memory import device_memory
 from ..core.tracing import digest
 from .checkpoints import PROGRAM, Folder, keeping, program_digest
 from .chunks import run_members
-from .devices import device_memory
 from .grid import axes_of, plan_members
 from .loops import progress_bar, show
 from .stages import staged
