@@ -1,7 +1,11 @@
 """A differentiable simulator of neural circuits, on JAX, Equinox and Diffrax."""
 
+from .analysis.chaos import lyapunov
+from .analysis.components import principal_components
+from .analysis.cycles import correlation, in_phase, one_cycle, relative_error
 from .analysis.ensemble import Ensemble
 from .analysis.expansion import extract_rule, in_rule_coordinates, with_rule
+from .analysis.fixed import fixed_points
 from .analysis.lesions import ablate, clamp, cut, inject
 from .analysis.probes import (
     ReceptiveField,
@@ -155,6 +159,7 @@ __all__ = [
     "clamp",
     "compare",
     "constrain",
+    "correlation",
     "cut",
     "default_step",
     "disagreement",
@@ -166,20 +171,26 @@ __all__ = [
     "fit_behaviour",
     "fit_courses",
     "fit_rule",
+    "fixed_points",
     "force",
     "full_force",
     "in_coordinates",
+    "in_phase",
     "in_rule_coordinates",
     "inject",
     "innate",
     "learn",
     "load",
+    "lyapunov",
     "next_experiment",
+    "one_cycle",
     "partition",
     "peak_responses",
+    "principal_components",
     "project",
     "pulse_responses",
     "receptive_field",
+    "relative_error",
     "save",
     "simulate",
     "squared_error",

@@ -1,11 +1,11 @@
 """Every experiment at its quick size, and the findings of the full ones."""
 
+import equinox as eqx
 import jax
 import matplotlib.image
 import pytest
 import xarray as xr
 
-import jaxneuro as jn
 from jaxneuro import experiments
 
 
@@ -30,10 +30,9 @@ def test_a_quick_run_writes_a_whole_folder(name, tmp_path, request):
     assert run.summary["versions"]["jax"] == jax.__version__
     assert all(claim.keys() == {"claim", "value", "holds"} for claim in run.summary["claims"])
     assert xr.load_dataset(tmp_path / "results.nc").sizes["seed"] == 2
-    assert isinstance(run.model(1), jn.AbstractSystem)
-    assert [matplotlib.image.imread(path).std() > 0.05 for path in tmp_path.glob("*.png")].count(
-        True
-    ) >= 2
+    assert isinstance(run.model(1), eqx.Module)
+    drawn = [matplotlib.image.imread(path).std() > 0.03 for path in tmp_path.glob("*.png")]
+    assert set(drawn) == {True}
     assert not (tmp_path / "checkpoints").exists()
 
 

@@ -24,6 +24,11 @@ def eigh(matrix: Float[Array, "n n"]) -> tuple[Float[Array, " n"], Float[Array, 
     return _safely(lambda x: tuple(jnp.linalg.eigh(x)))(matrix)
 
 
+@jax.jit
+def qr(matrix: Float[Array, "n k"]) -> tuple[Float[Array, "n k"], Float[Array, "k k"]]:
+    return _safely(lambda x: tuple(jnp.linalg.qr(x)))(matrix)
+
+
 def exponential(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
     """By scaling and squaring a Taylor series, which needs no LAPACK."""
     halvings = jnp.clip(jnp.ceil(jnp.log2(2 * jnp.abs(matrix).sum(1).max())), 0, 40)

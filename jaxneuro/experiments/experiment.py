@@ -9,6 +9,7 @@ import xarray as xr
 from jaxtyping import PRNGKeyArray
 
 from ..core.checks import require_count, require_positive, unknown
+from ..core.tracing import digest
 from ..io.runs import Claim, Outcome
 from ..training.checkpoints import Checkpoint
 from ..training.sweep import sweep
@@ -55,20 +56,34 @@ class AbstractExperiment(abc.ABC):
 class Experiment(AbstractExperiment):
     """One function, swept over the seeds."""
 
-    member: Callable[[PRNGKeyArray, Any], dict[str, Any]]
-    """One seed's results, with its `model` among them."""
+    member: Callable[..., dict[str, Any]]
+    """From a key and the settings, one seed's results, with its `model` among them."""
     dims: Mapping[str, Any]
     """The names of the results' own axes."""
     coords: Callable[[Any], Mapping[str, Any]]
     claims: Callable[[xr.Dataset, Any], list[Claim]]
     figures: Callable[[xr.Dataset, Any], dict[str, Any]]
 
-    def plan(self, settings: Any, seeds: int) -> tuple[dict[str, Any], Work]:
-        def work(checkpoint: Checkpoint) -> Outcome:
-            dataset = sweep(
-                lambda key: self.member(key, settings), seeds, dims=self.dims, checkpoint=checkpoint
-            )
-            dataset = dataset.assign_coords(self.coords(settings))
-            return Outcome(dataset, self.claims(dataset, settings), self.figures(dataset, settings))
+    grid: Callable[[Any], Mapping[str, Any]] | None = None
+    """Further arguments of `member`. The models that are kept are those of the first point."""
+    data: Callable[[Any], Any] | None = None
+    """Reads the outside data, as arrays by which the run knows its own folder."""
+    then: Callable[[xr.Dataset, Any], xr.Dataset] | None = None
+    """Adds the results that cannot be had under `jit`."""
 
-        return dataclasses.asdict(settings), work
+    def plan(self, settings: Any, seeds: int) -> tuple[dict[str, Any], Work]:
+        grid = self.grid(settings) if self.grid else {}
+
+        def member(key: PRNGKeyArray, **point: Any) -> dict[str, Any]:
+            return self.member(key, settings, **point)
+
+        def work(checkpoint: Checkpoint) -> Outcome:
+            dataset = sweep(member, seeds, grid, dims=self.dims, checkpoint=checkpoint)
+            dataset = dataset.assign_coords(self.coords(settings))
+            dataset = self.then(dataset, settings) if self.then else dataset
+            claims, figures = self.claims(dataset, settings), self.figures(dataset, settings)
+            model = dataset["model"].isel(dict.fromkeys(grid, 0), drop=True)
+            return Outcome(dataset.assign(model=model, ok=dataset["ok"].all(grid)), claims, figures)
+
+        read = {"fingerprint": digest(self.data(settings))} if self.data else {}
+        return dataclasses.asdict(settings) | read, work

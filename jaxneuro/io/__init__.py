@@ -2,7 +2,8 @@
 
 from .atlas import read_atlas
 from .connectomes import connectome
-from .formats import read_pairs, read_recordings, read_responses, read_stimuli
+from .formats import read_pairs, read_recordings, read_responses, read_stimuli, read_target
+from .mocap import read_motion, read_skeleton
 from .published import read_genes
 from .tables import write_table
 from .wiring import read_wiring, write_wiring
@@ -11,10 +12,13 @@ __all__ = [
     "connectome",
     "read_atlas",
     "read_genes",
+    "read_motion",
     "read_pairs",
     "read_recordings",
     "read_responses",
+    "read_skeleton",
     "read_stimuli",
+    "read_target",
     "read_wiring",
     "write_table",
     "write_wiring",

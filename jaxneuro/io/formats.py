@@ -1,4 +1,4 @@
-"""The responses, pairs, stimuli and recordings tables."""
+"""The responses, pairs, stimuli, recordings and target tables."""
 
 import dataclasses
 import os
@@ -68,13 +68,27 @@ def read_times(path: str | os.PathLike) -> pd.DataFrame:
     return pd.DataFrame(_when(read_table(path, ["trial", "time"], labels=["trial"])))
 
 
+def read_target(path: str | os.PathLike) -> pd.DataFrame:
+    """Read `time`, maybe `trial`, and a column for each signal. A blank becomes NaN."""
+    table = read_table(path, ["time"], ["trial"], labels=["trial"])
+    signals = _cell_columns(table, [title for _, title, _ in table.others], "signal")
+    if not signals:
+        raise ValueError(f"{table.source} needs a column for each signal, beside time.")
+    if not table.columns["trial"].filled().any():
+        signals["trial"] = Column.of(np.full(len(table.rows), "1", object))
+    table = dataclasses.replace(table, columns=table.columns | signals)
+    return pd.DataFrame(
+        _when(table) | {x: table.numbers(x, np.nan) for x in signals if x != "trial"}
+    )
+
+
 def _when(table: Table) -> dict[str, np.ndarray]:
     when = {"trial": table.names("trial"), "time": table.numbers("time")}
     table.check(pd.DataFrame(when).duplicated(), "time", "repeats an earlier row of its trial")
     return when
 
 
-def _cell_columns(table: Table, cells: Sequence[str]) -> dict[str, Column]:
+def _cell_columns(table: Table, cells: Sequence[str], kind: str = "cell") -> dict[str, Column]:
     spellings: dict[str, list[str]] = {}
     for cell in cells:
         spellings.setdefault(cell.casefold(), []).append(cell)
@@ -94,7 +108,7 @@ def _cell_columns(table: Table, cells: Sequence[str]) -> dict[str, Column]:
         if len(alike) > 1 and title not in alike:
             raise ValueError(f"{where}: {title!r} could be {' or '.join(map(repr, alike))}.")
         if (cell := title if title in alike else alike[0]) in columns:
-            raise ValueError(f"{where}: {title!r} is a second column for the cell {cell!r}.")
+            raise ValueError(f"{where}: {title!r} is a second column for the {kind} {cell!r}.")
         columns[cell] = column
     return columns
 

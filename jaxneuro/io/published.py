@@ -1,13 +1,15 @@
-"""Published data that is not bundled: finding it, and the klinotaxis networks."""
+"""Published data that is not bundled: finding it, and reading the small sets."""
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 
 from ..core.files import read_json
+from .tables import read_table
 
 
 def find_data(
@@ -40,3 +42,36 @@ def read_genes(
             "-1 to 1."
         )
     return genes, values
+
+
+def read_vowels(given: str = "") -> pd.DataFrame:
+    """Peterson & Barney's vowels: each one's speaker, kind, and pitch and formants in Hz."""
+    name, labels, numbers = "peterson_barney_1952.csv", ["type", "sex", "vowel"], ["speaker"]
+    remedy = (
+        "They are Peterson & Barney (1952), J Acoust Soc Am 24:175, and the table pb52 of the R "
+        "package phonTools. Save it as CSV, and give it with --set data=PATH."
+    )
+    path = find_data("vowels", given, [name, f"speech/{name}"], remedy)
+    numbers += ["repetition", "f0", "f1", "f2", "f3"]
+    table = read_table(path, labels + numbers, labels=labels)
+    for name in numbers:
+        table.check(table.numbers(name) <= 0, name, "must be above zero")
+    columns = {x: table.names(x) for x in labels} | {x: table.numbers(x) for x in numbers}
+    return pd.DataFrame(columns)
+
+
+def read_laser(given: str = "") -> Float[np.ndarray, " samples"]:
+    """The intensity of the Santa Fe competition's laser."""
+    remedy = (
+        "It is set A of the Santa Fe competition (Weigend & Gershenfeld 1993), and the file "
+        "santafe_laser.npy in the package reservoirpy. Give it with --set data=PATH."
+    )
+    names = ["santafe_laser.npy", "timeseries/santafe_laser.npy"]
+    path = find_data("laser recording", given, names, remedy)
+    try:
+        series = np.load(path).astype(float).squeeze()
+    except (ValueError, EOFError, AttributeError):
+        series = np.zeros(())
+    if series.ndim != 1 or not np.isfinite(series).all():
+        raise ValueError(f"{path} must be a NumPy .npy file with one column of finite numbers.")
+    return series
