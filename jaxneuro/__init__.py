@@ -47,6 +47,7 @@ from .models.feedback import AlteredFeedback, Folded
 from .models.fields import ConicalField, DiffusingSpots, GaussianField, PlanarField
 from .models.klinotaxis import Genes, Klinotaxis, KlinotaxisState
 from .models.linear import LinearNetwork, Stable
+from .models.liquid import LiquidState
 from .models.loop import AbstractBody, ClosedLoop, LoopSample, LoopState, Wired
 from .models.membranes import CircuitState
 from .models.navigator import Navigator
@@ -69,6 +70,7 @@ from .training.evolve import AbstractSearch, Annealing, EvolutionStrategy, evolv
 from .training.fit import FitResult, fit, squared_error
 from .training.force import echo_state, force, full_force, innate
 from .training.learn import LearnResult, learn
+from .training.liquid import liquid_state
 from .training.objective import Drawn
 from .training.online import Learning
 from .training.recurrent import OwnRates, PerNeuron
@@ -117,6 +119,7 @@ __all__ = [
     "LearnResult",
     "LinearNetwork",
     "LinearlyImplicit",
+    "LiquidState",
     "Logistic",
     "LoopSample",
     "LoopState",
@@ -180,6 +183,7 @@ __all__ = [
     "inject",
     "innate",
     "learn",
+    "liquid_state",
     "load",
     "lyapunov",
     "next_experiment",
@@ -210,5 +214,5 @@ register(ClosedLoop, Worm, Jitter, GaussianField, ConicalField, PlanarField, Dif
 register(Rule, PhaseRule, Linearisation, Ensemble, ReceptiveField, Pulse, Samples)
 register(State, Instant, DelayLine, CircuitState, Learning, RLSMemory)
 register(LoopState, WormState, KlinotaxisState, LoopSample, Senses, Steering)
-register(FanIn, AlteredFeedback, Folded, Rescaled)
+register(FanIn, AlteredFeedback, Folded, Rescaled, LiquidState)
 register(Trace, FitResult, LearnResult, CourseFit)

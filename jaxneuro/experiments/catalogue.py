@@ -13,7 +13,7 @@ EXPERIMENTS = {
     "teacher": teacher.EXPERIMENT,
     "worm-atlas": atlas.EXPERIMENT,
     **chemotaxis.EXPERIMENTS,
-    "force": force.EXPERIMENT,
+    **force.EXPERIMENTS,
 }
 
 

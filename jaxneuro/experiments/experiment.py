@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import xarray as xr
@@ -60,10 +60,10 @@ class Experiment(AbstractExperiment):
     """From a key and the settings, one seed's results, with its `model` among them."""
     dims: Mapping[str, Any]
     """The names of the results' own axes."""
-    coords: Callable[[Any], Mapping[str, Any]]
     claims: Callable[[xr.Dataset, Any], list[Claim]]
     figures: Callable[[xr.Dataset, Any], dict[str, Any]]
 
+    coords: Callable[[Any], Mapping[str, Any]] | None = None
     grid: Callable[[Any], Mapping[str, Any]] | None = None
     """Further arguments of `member`. The models that are kept are those of the first point."""
     data: Callable[[Any], Any] | None = None
@@ -79,7 +79,7 @@ class Experiment(AbstractExperiment):
 
         def work(checkpoint: Checkpoint) -> Outcome:
             dataset = sweep(member, seeds, grid, dims=self.dims, checkpoint=checkpoint)
-            dataset = dataset.assign_coords(self.coords(settings))
+            dataset = dataset.assign_coords(self.coords(settings) if self.coords else {})
             dataset = self.then(dataset, settings) if self.then else dataset
             claims, figures = self.claims(dataset, settings), self.figures(dataset, settings)
             model = dataset["model"].isel(dict.fromkeys(grid, 0), drop=True)
@@ -87,3 +87,11 @@ class Experiment(AbstractExperiment):
 
         read = {"fingerprint": digest(self.data(settings))} if self.data else {}
         return dataclasses.asdict(settings) | read, work
+
+
+def listed(kind: str, setting: str, known: Iterable[str]) -> list[str]:
+    """The names in a setting that lists some of the known ones, with commas between."""
+    names = [name.strip() for name in setting.split(",")]
+    if strange := [name for name in names if name not in known]:
+        raise unknown(kind, strange[0], known)
+    return names

@@ -1,7 +1,8 @@
 """Figures. Each function draws on the Matplotlib axes that it is given, and returns them."""
 
 from .circuits import boxes, spread, wiring
-from .panels import BLUE, GREY, ORANGE, figure, members, training_curves
+from .networks import conditions, outputs, state_space, stick_animation, stick_figure, twins
+from .panels import BLUE, GREY, ORANGE, figure, legend_below, members, training_curves
 from .responses import surface, traces
 from .worms import animation, dish, kernel, phase_rule, tracks, turning
 
@@ -11,16 +12,23 @@ __all__ = [
     "ORANGE",
     "animation",
     "boxes",
+    "conditions",
     "dish",
     "figure",
     "kernel",
+    "legend_below",
     "members",
+    "outputs",
     "phase_rule",
     "spread",
+    "state_space",
+    "stick_animation",
+    "stick_figure",
     "surface",
     "traces",
     "tracks",
     "training_curves",
     "turning",
+    "twins",
     "wiring",
 ]

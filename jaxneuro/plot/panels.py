@@ -23,6 +23,13 @@ def figure(
     return made, axes
 
 
+def legend_below(made: Figure) -> Figure:
+    """One legend for all panels, from the first one's labels."""
+    entries = made.axes[0].get_legend_handles_labels()
+    made.legend(*entries, loc="outside lower center", ncols=len(entries[0]), frameon=False)
+    return made
+
+
 def training_curves(axes: Axes, curves: Any, label: str, log: bool = True) -> Axes:
     """One line for each member, against the optimiser's step."""
     axes.plot(np.asarray(curves).T, color=BLUE, linewidth=0.8, alpha=0.6)

@@ -1,4 +1,4 @@
-"""FORCE learning of four sines by a chaotic network (Sussillo & Abbott 2009, Fig. 2D)."""
+"""FORCE learning of four sines by a chaotic network (Sussillo & Abbott 2009, Figs 2D and 3)."""
 
 import dataclasses
 from typing import Any
@@ -9,13 +9,17 @@ import xarray as xr
 from jaxtyping import PRNGKeyArray
 from matplotlib.figure import Figure
 
-from .. import plot
-from ..core.clock import count_steps
-from ..integrate.simulate import simulate
-from ..io.runs import Claim
-from ..models.rate import RateNetwork
-from ..training.learn import force
-from .experiment import Experiment
+from ... import plot
+from ...analysis.components import principal_components
+from ...analysis.cycles import relative_error
+from ...core.clock import count_steps
+from ...integrate.simulate import simulate
+from ...io.runs import Claim
+from ...models.rate import RateNetwork
+from ...models.wrappers import Watched
+from ...training.force import force
+from ..experiment import Experiment
+from .periodic import CLOSE, sum_of_four, typical
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,8 +40,7 @@ def coords(s: Settings) -> dict[str, Any]:
         "test_duration", s.test_duration, s.dt
     )
     time = s.dt * np.arange(1, steps + 1)
-    sines = np.sin(np.outer(time * np.pi / (60 * s.tau), [1, 2, 3, 4]))
-    return {"time": time, "target": ("time", 1.3 / 1.5 * sines @ [1, 1 / 2, 1 / 6, 1 / 3])}
+    return {"time": time, "target": ("time", sum_of_four(time * np.pi / (60 * s.tau)))}
 
 
 def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
@@ -45,54 +48,54 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
     net = RateNetwork.random(s.units, density=s.density, gain=s.gain, tau=s.tau, key=key)
     result = force(net, taught, dt=s.dt, alpha=s.alpha)
     free = simulate(result.model, duration=s.test_duration, dt=s.dt, state=result.state)
+    watched, readout = Watched(result.model, RateNetwork.rates), jnp.asarray(result.model.readout)
+    rates = simulate(watched, duration=1200 * s.dt, dt=s.dt, state=result.state).ys
+    eight = principal_components(rates, min(8, s.units))
     return {
         "model": result.model,
-        "ok": result.ok & free.ok,
         "error": jnp.abs(free.ys - tested).mean(),
         "training_error": jnp.abs(result.ys - taught).mean(),
-        "readout_norm": jnp.linalg.norm(jnp.asarray(result.model.readout)),
+        "readout_norm": jnp.linalg.norm(readout),
+        "components_error": relative_error(
+            eight.restore(eight.project(rates)) @ readout, rates @ readout
+        ),
         "output": jnp.append(result.ys, free.ys),
     }
 
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     median = results["error"].where(results["ok"], np.inf).median()
+    rebuilt = results["components_error"].median()
     return [
         Claim(
             "The free run's mean absolute error is under 0.05 (the median over seeds)",
             median,
             median < 0.05,
-        )
+        ),
+        Claim(
+            f"Eight principal components give the output to within {CLOSE:.0%} (the median)",
+            rebuilt,
+            rebuilt < CLOSE,
+        ),
     ]
 
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
-    typical = results.sortby("error").isel(seed=results.sizes["seed"] // 2)
-    end, span = s.training_duration, 240 * s.tau
-    output, panels = plot.figure(
-        f"FORCE learning of four sines: seed {typical['seed'].item()}, the median",
-        3,
-        1,
-        (9, 6.5),
-        sharey=True,
-    )
+    one, end, span = typical(results), s.training_duration, 240 * s.tau
+    title = f"FORCE learning of four sines: seed {one['seed'].item()}, the median"
+    output, panels = plot.figure(title, 3, 1, (9, 6.5), sharey=True)
     windows = {
         "start of training": 0,
         "learning stops at the dashed line": end - span / 2,
         "end of the free run": end + s.test_duration - span,
     }
     for panel, (title, begin) in zip(panels, windows.items()):
-        part = typical.sel(time=slice(begin, begin + span))
-        panel.plot(part["time"], part["target"], color=plot.GREY, linewidth=3, label="target")
-        panel.plot(part["time"], part["output"], color=plot.BLUE, linewidth=1, label="output")
-        panel.set(title=title, xlabel="time (s)", ylabel="z")
+        part = one.sel(time=slice(begin, begin + span))
+        plot.outputs(panel, part["time"], part["target"], part["output"], title)
     panels[1].axvline(end, color=plot.ORANGE, linestyle="--")
-    output.legend(
-        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
-    )
     errors, panel = plot.figure("FORCE: error of the free run", size=(6, 4))
     plot.members(panel, results["seed"], results["error"], "mean absolute error", 0.05)
-    return {"output": output, "errors": errors}
+    return {"output": plot.legend_below(output), "errors": errors}
 
 
 EXPERIMENT = Experiment(

@@ -1,0 +1,85 @@
+"""Learning is best near the edge of chaos (Sussillo & Abbott 2009, Fig. 5)."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import xarray as xr
+from jaxtyping import PRNGKeyArray
+from matplotlib.figure import Figure
+
+from ... import plot
+from ...analysis.cycles import relative_error
+from ...io.runs import Claim
+from ...models.rate import RateNetwork
+from ...training.force import force
+from ..experiment import Experiment
+from .periodic import (
+    CLOSE,
+    DIMS,
+    DT,
+    FOUR_SINES,
+    errors,
+    tested,
+)
+
+GAINS = [1.5, 0.5, 0.8, 1.0, 1.25, 1.75, 2.0]
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    units: int = 1000
+    density: float = 0.1
+    alpha: float = 1.0
+    cycles: int = 12
+    free_cycles: int = 8
+
+
+def member(key: PRNGKeyArray, s: Settings, gain: Any) -> dict[str, Any]:
+    net = RateNetwork.random(s.units, density=s.density, gain=gain, key=key)
+    result = force(net, FOUR_SINES, dt=DT, alpha=s.alpha, repeats=s.cycles)
+    each = jax.vmap(relative_error, (0, None))(result.ys.reshape(s.cycles, -1, 1), FOUR_SINES)
+    needed = 1 + jnp.argmax(jnp.append(each < 0.01, True))
+    return tested(result, FOUR_SINES, s.free_cycles) | {"cycles_needed": needed}
+
+
+def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
+    median = results[["error", "readout_norm", "cycles_needed"]].median("seed").sortby("gain")
+    inside, best = median.sel(gain=slice(0.8, 1.5)), median["error"].idxmin()
+    worst, beyond = inside["error"].max(), median["error"].sel(gain=2.0)
+    made = [
+        Claim(
+            f"From 0.8 to 1.5 it learns, to {CLOSE:.0%} (the worst median)", worst, worst < CLOSE
+        ),
+        Claim("At a gain of 2 it fails (the median error)", beyond, beyond > CLOSE),
+        Claim("The error is least in a network that starts chaotic (the gain)", best, best > 1),
+    ]
+    for name, words in (
+        ("readout_norm", "The readout is smaller"),
+        ("cycles_needed", "Fewer cycles bring the training error to 1%"),
+    ):
+        ratio = inside[name][-1] / inside[name][0]
+        made.append(Claim(f"{words} at 1.5 than at 0.8 (the ratio)", ratio, ratio < 1))
+    return made
+
+
+def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
+    results = results.sortby("gain")
+    effort, (left, right) = plot.figure("What learning takes", 1, 2, (10, 4))
+    plot.conditions(left, results["readout_norm"], "length of the readout").set_yscale("log")
+    plot.conditions(right, results["cycles_needed"], f"cycles to 1% ({s.cycles + 1}: never)")
+    return {"errors": errors("The free run against the gain", results["error"]), "effort": effort}
+
+
+EXPERIMENT = Experiment(
+    "FORCE learning against the network's gain",
+    Settings(),
+    quick={"units": 60, "cycles": 2, "free_cycles": 1},
+    seeds=6,
+    member=member,
+    grid=lambda _: {"gain": GAINS},
+    dims=DIMS,
+    claims=claims,
+    figures=figures,
+)
