@@ -109,6 +109,37 @@ def fit(
 
 
 @app.command()
+def force(
+    target: Annotated[
+        Path, typer.Option(help="A table of time and a column for each signal, or an AMC file.")
+    ],
+    out: Annotated[Path, typer.Option(help="The run folder.")],
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option("--input", metavar="COLUMN", help="A signal that drives the network."),
+    ] = None,
+    skeleton: Annotated[Path | None, typer.Option(help="The ASF file of an AMC target.")] = None,
+    loop: Annotated[bool, typer.Option("--loop", help="The target repeats without end.")] = False,
+    units: Annotated[int | None, typer.Option(help="How many units; 1,000 by default.")] = None,
+    gain: Annotated[float | None, typer.Option(help="Of the recurrent weights.")] = None,
+    tau: Annotated[
+        float | None, typer.Option(help="The units' time constant. The default suits the target.")
+    ] = None,
+    repeats: Annotated[int | None, typer.Option(help="Passes through the target.")] = None,
+    seeds: Seeds = None,
+    checkpoint_every: Every = Checkpoint.every,
+    distributed: Distributed = False,
+) -> None:
+    """Teach rate networks to make the signals in a file, by FORCE."""
+    from .experiments import force_table
+
+    _prepare(distributed)
+    options = _given(inputs=inputs, skeleton=skeleton, units=units, gain=gain, tau=tau)
+    options |= _given(repeats=repeats, seeds=seeds, checkpoint_every=checkpoint_every)
+    _report(force_table(target, loop=loop, out=out, **options))
+
+
+@app.command()
 def predict(
     folder: Annotated[Path, typer.Argument(help="The run folder of a fit.")],
     out: Annotated[Path, typer.Option(help="The table to write: .csv, .tsv or .xlsx.")],

@@ -81,7 +81,12 @@ def _exponents(
 
         def flow(x: Array) -> tuple[Array, State]:
             begun = dataclasses.replace(state, y=eqx.combine(unravel(x), state.y))
-            options = {"dt": state.dt, "save_every": every, "state": begun, "engine": "scan"}
+            options: dict[str, Any] = {
+                "dt": state.dt,
+                "save_every": every,
+                "state": begun,
+                "engine": "scan",
+            }
             ended = simulate(system, drive, duration=span, **options).state
             return ravel_pytree(eqx.filter(ended.y, eqx.is_inexact_array))[0], ended
 

@@ -1,14 +1,13 @@
 """Fixed and slow points, and their stability (Sussillo & Barak 2013)."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
-from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Bool, Complex, Float, Int, PyTree
 
 from ..core.checks import require_count, require_finite, require_positive
@@ -16,8 +15,6 @@ from ..core.constraints import floats_as_arrays, unwrap
 from ..core.memory import require_memory
 from ..core.system import AbstractSystem
 from .steady import flattened
-
-Vector = Float[Array, " size"]
 
 
 class FixedPoints(NamedTuple):
@@ -48,32 +45,74 @@ def fixed_points(
     drive: Any = 0.0,
     *,
     apart: float = 0.005,
-    steps: int = 100,
+    steps: int = 300,
 ) -> FixedPoints:
     """Lower the speed from each of a stack of states, under a constant drive.
 
-    States along the system's own trajectories serve best; `Watched` records them. Each takes up to
-    `steps` of Levenberg and Marquardt's method. Points count as one unless they are `apart` times
-    the spread of all the states and points from each other. As their count is not known
-    beforehand, this cannot run under `jit` or `vmap`.
+    States along the system's own trajectories serve best; `Watched` records them. A search that
+    has not ended after `steps` is left out, with a warning. Points count as one unless they are
+    `apart` times the states' spread from each other. The count of points is not known beforehand,
+    so this cannot run under `jit` or `vmap`. Its time grows as the cube of the state's size.
     """
     require_finite("drive", drive)
     require_positive("apart", apart)
     require_count("steps", steps)
     system, drive = floats_as_arrays((unwrap(system), drive))
-    starts = _as_rows(states, system.initial_state())
-    require_memory("The Jacobian", 32 * starts.shape[1] ** 2, "Use a smaller system.")
-    ends, speed = map(np.asarray, _descend(system, starts, drive, steps))
-    everything = np.vstack([starts, ends[np.isfinite(speed)]])
-    size, precision = np.linalg.norm(everything, axis=1).mean(), np.finfo(ends.dtype).eps
-    spread = np.linalg.norm(everything - everything.mean(0), axis=1).mean()
-    kept = _distinct(ends, speed, apart * spread + precision**0.5 * size)
-    if not kept:
-        raise ValueError("The vector field is not finite at any of the states.")
-    eigenvalues = np.array([_spectrum(system, x, drive) for x in ends[kept]])
-    rounding = 30 * precision * size * np.abs(eigenvalues).max(1)
-    found = jax.vmap(flattened(system, system.initial_state())[2])(ends[kept])
-    return FixedPoints(found, speed[kept], speed[kept] <= rounding, eigenvalues)
+    starts = np.asarray(_as_rows(states, system.initial_state()))
+    require_memory("The Jacobian", 48 * starts.shape[1] ** 2, "Use a smaller system.")
+    precision, size = np.finfo(starts.dtype).eps, np.linalg.norm(starts, axis=1).mean()
+    near = apart * np.linalg.norm(starts - starts.mean(0), axis=1).mean() + precision**0.5 * size
+
+    def look(x: np.ndarray) -> _Point:
+        x = x.astype(starts.dtype)
+        rate, jacobian = (np.asarray(y, float) for y in _linearised(system, x, drive))
+        rounding = 4 * precision * np.linalg.norm(np.abs(jacobian) @ (np.abs(x) + precision * size))
+        return _Point(x, rate, jacobian, np.linalg.norm(rate), rounding)
+
+    found: list[tuple[np.ndarray, Any, Any, np.ndarray]] = []
+    unfinished = 0
+    for start in starts:
+        for step, point in enumerate(_descent(look, start)):
+            if step == steps or any(np.linalg.norm(point.x - x) <= near for x, *_ in found):
+                unfinished += step == steps
+                break
+        else:
+            found.append(point.summary())  # pyright: ignore[reportPossiblyUnboundVariable]
+    if unfinished:
+        message = f"{unfinished} of {len(starts)} searches had not ended after {steps} steps."
+        if not found:
+            raise ValueError(f"{message} Raise steps, or start from other states.")
+        warnings.warn(f"{message} They are left out.", stacklevel=2)
+    points, *rest = map(np.array, zip(*sorted(found, key=lambda point: point[1])))
+    return FixedPoints(jax.vmap(flattened(system, system.initial_state())[2])(points), *rest)
+
+
+class _Point(NamedTuple):
+    x: Float[np.ndarray, " size"]
+    rate: Float[np.ndarray, " size"]
+    jacobian: Float[np.ndarray, "size size"]
+    speed: Any
+    rounding: Any
+    """The speed that rounding the state could cause."""
+
+    def summary(self) -> tuple[np.ndarray, Any, Any, np.ndarray]:
+        values = np.linalg.eigvals(self.jacobian).astype(complex)
+        return self.x, self.speed, self.speed <= 8 * self.rounding, values[np.argsort(-values.real)]
+
+
+def _descent(look: Callable[[np.ndarray], _Point], start: np.ndarray) -> Iterator[_Point]:
+    """Levenberg and Marquardt's steps, solved in float64, until the speed falls no further."""
+    here, damping = look(start), 1e-2
+    if not np.isfinite(here.speed + here.rounding):
+        raise ValueError("The vector field, or its derivative, is not finite at one of the states.")
+    yield here
+    while here.speed > here.rounding and damping < 1e6:
+        normal = here.jacobian.T @ here.jacobian
+        ridge = np.diag(damping * np.maximum(np.diag(normal), 1e-12 * normal.max()) + 1e-300)
+        there = look(here.x - np.linalg.solve(normal + ridge, here.rate @ here.jacobian))
+        better = there.speed < (1 - 1e-6) * here.speed and np.isfinite(there.rounding)
+        here, damping = (there, max(damping / 10, 1e-14)) if better else (here, damping * 30)
+        yield here
 
 
 def _as_rows(states: PyTree, like: PyTree) -> Float[Array, "starts size"]:
@@ -87,48 +126,8 @@ def _as_rows(states: PyTree, like: PyTree) -> Float[Array, "starts size"]:
     return rows
 
 
-def _distinct(points: np.ndarray, speed: np.ndarray, distance: float) -> list[int]:
-    kept: list[int] = []
-    for i in np.argsort(speed)[: np.isfinite(speed).sum()]:
-        if np.all(np.linalg.norm(points[kept] - points[i], axis=1) > distance):
-            kept.append(int(i))
-    return kept
-
-
-def _spectrum(system: AbstractSystem, x: Any, drive: Any) -> np.ndarray:
-    values = np.linalg.eigvals(np.asarray(_jacobian(system, x, drive), float)).astype(complex)
-    return values[np.argsort(-values.real)]
-
-
 @eqx.filter_jit
 @jax.default_matmul_precision("highest")
-def _jacobian(system: AbstractSystem, x: Vector, drive: Any) -> Float[Array, "size size"]:
-    return jax.jacfwd(flattened(system, system.initial_state())[1])(x, drive)
-
-
-@eqx.filter_jit
-@jax.default_matmul_precision("highest")
-def _descend(system: AbstractSystem, starts: Array, drive: Any, steps: int) -> tuple[Array, Array]:
+def _linearised(system: AbstractSystem, x: Any, drive: Any) -> tuple[Array, Array]:
     field = flattened(system, system.initial_state())[1]
-    return jax.vmap(lambda x: _slowest(lambda x: field(x, drive), x, steps))(starts)
-
-
-def _slowest(field: Callable[[Vector], Vector], x: Vector, steps: int) -> tuple[Vector, Array]:
-    """Each step is solved by conjugate gradients, so that no Jacobian is formed."""
-    precision = jnp.finfo(x.dtype).eps
-
-    def step(search: tuple) -> tuple:
-        x, speed, damping, _, count = search
-        rate, push = jax.linearize(field, x)
-        pull = jax.linear_transpose(push, x)
-        (slope,) = pull(rate / speed)
-        ridge = damping * (slope @ slope)
-        way, _ = cg(lambda v: pull(push(v))[0] + ridge * v, -slope, tol=1e-3, maxiter=25)
-        moved = x + speed * way
-        better = (new := jnp.linalg.norm(field(moved))) < speed
-        going = (jnp.linalg.norm(moved - x) > precision * jnp.linalg.norm(x)) & (damping < 1e12)
-        damping = jnp.where(better, damping / 5, damping * 10)
-        return jnp.where(better, moved, x), jnp.fmin(new, speed), damping, going, count + 1
-
-    first = x, jnp.linalg.norm(field(x)), jnp.ones((), x.dtype), jnp.array(True), 0
-    return jax.lax.while_loop(lambda s: s[3] & (s[4] < steps), step, first)[:2]
+    return field(x, drive), jax.jacfwd(field)(x, drive)

@@ -36,7 +36,7 @@ class LiquidState(eqx.Module):
         places = (np.cumsum(lengths) - lengths)[:, None] + np.arange(lengths.max())
 
         def at_end(rows: Array, length: Array) -> Array:
-            options = {"duration": len(rows) * self.dt, "dt": self.dt}
+            options: dict[str, Any] = {"duration": len(rows) * self.dt, "dt": self.dt}
             return simulate(self.network, self.drive(rows), **options).ys[length - 1]
 
         return jax.vmap(at_end)(jnp.take(rows, places, 0, mode="clip"), lengths)

@@ -84,8 +84,7 @@ def full_force(
     """
     if not isinstance(teacher, RateNetwork) or teacher.feedback is None or teacher.taps is not None:
         raise ValueError("teacher must be a RateNetwork with feedback, and without taps.")
-    mask = options.get("mask")
-    if np.ndim(mask) > 1:
+    if np.ndim(options.get("mask", True)) > 1:
         raise ValueError("full_force takes a mask of shape (steps,), the same for all outputs.")
     if student is None:
         empty = jnp.zeros(2 * unwrap(teacher.start).shape), None, None

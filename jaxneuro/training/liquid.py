@@ -44,7 +44,12 @@ def liquid_state(
             f"labels must give a class, of two or more, to each of the {len(lengths)} sequences."
         )
     tau = max(lengths.mean() / 4, 1) * dt if tau is None else tau
-    options = {"gain": gain, "outputs": len(classes), "inputs": rows.shape[1] + 1, "tau": tau}
+    options: dict[str, Any] = {
+        "gain": gain,
+        "outputs": len(classes),
+        "inputs": rows.shape[1] + 1,
+        "tau": tau,
+    }
     network = RateNetwork.random(units, feedback=0, key=key, **options)
     network = eqx.tree_at(lambda n: n.start.tree, network, jnp.zeros(units))
     spread = jnp.where(rows.std(0) > 0, rows.std(0), 1) * rows.shape[1] ** 0.5

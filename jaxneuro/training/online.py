@@ -37,7 +37,7 @@ class Plan(eqx.Module):
     lesson: Lesson
     mix: Any
     starts: PyTree
-    lead: Int[ArrayLike, ""]
+    lead: Int[Array | np.ndarray, ""]
     """How many steps of the first update interval an earlier run has taken."""
     every: int = eqx.field(static=True)
     save_every: int = eqx.field(static=True)
@@ -156,7 +156,7 @@ def begin(
     run = Run(stepper.first, getattr(system, "readout", None), None)
     moment = job.moment(run, weights, *job.inputs(jnp.int32(0)))
     if moment.target is not None:
-        _require_width(rule.prediction(system, moment), lesson)
+        _require_width(rule.prediction(system, moment), lesson.target)
         unclamped = jnp.zeros(moment.target.shape, dtype)
         run = run._replace(clamp=None if plan.mix is None else (unclamped, unclamped))
     memory = rule.init(system, moment)
@@ -172,11 +172,10 @@ def begin(
     return (stepper, origin, jnp.asarray(job.tested)), Progress(run, weights, memory, ys, run)
 
 
-def _require_width(prediction: Any, lesson: Lesson) -> None:
-    if np.shape(lesson.target)[1:] != jax.tree.map(jnp.shape, prediction):
+def _require_width(prediction: Any, target: Any) -> None:
+    if np.shape(target)[1:] != jax.tree.map(jnp.shape, prediction):
         raise ValueError(
-            f"target must have shape (steps, {np.size(prediction)}), "
-            f"but has {np.shape(lesson.target)}."
+            f"target must have shape (steps, {np.size(prediction)}), but has {np.shape(target)}."
         )
 
 
@@ -216,8 +215,8 @@ def block(number: Array, job: Job, old: Progress) -> Progress:
             return run, job.moment(run, weights, *x[1:]).output
 
         run, ys = jax.lax.scan(fast_products(step), run, each, unroll=min(plan.every, 2))
-        (_, *last), y = jax.tree.map(lambda x: x[-1], (each, ys))
-        moment = job.moment(run, weights, *last, slot)._replace(output=y)
+        (_, last, row), y = jax.tree.map(lambda x: x[-1], (each, ys))
+        moment = job.moment(run, weights, last, row, slot)._replace(output=y)
         return (run, *job.update(weights, memory, moment)), ys
 
     xs = jax.tree.map(lambda x: x.reshape(-1, plan.every, *x.shape[1:]), (inside, inputs, rows))

@@ -40,7 +40,7 @@ class PerNeuron(AbstractRecurrentRule):
 
     def update(self, memory: PyTree, system: RateNetwork, moment: Moment) -> tuple[PyTree, PyTree]:
         readout, shared = self.regression.update(memory[0], system, moment)
-        units = _synapses(system).source.shape[1]
+        units = _synapses(system).source.shape[1:]
         error, mask = (jnp.resize(x, units) for x in (moment.output - moment.target, moment.mask))
         weight, own = _update_each(self.regression, memory[1], system, error, mask, moment)
         return (readout, weight), (shared, own)
@@ -89,7 +89,6 @@ class TeacherCurrents(AbstractRecurrentRule):
             moment.state,
             moment.target,
         )
-        assert target is not None
         missing = system.inner.currents(x, target) - system.teacher.currents(taught, target)
         error, rates = jnp.append(missing, moment.output - target), system.inner.rates(x)
         change, memory = self.regression.regress(memory, rates * moment.mask, error, moment)
@@ -120,4 +119,4 @@ def _update_each(
     synapses = _synapses(system)
     features = synapses.presynaptic(system.rates(moment.state)) * mask
     change, memory = regression.each(memory, features, error, moment)
-    return synapses.weight + change, memory
+    return jnp.asarray(synapses.weight) + change, memory

@@ -154,13 +154,22 @@ class RLS(AbstractRegression):
 def _absorb(memory: RLSMemory, row: Array, features: Features) -> tuple[Features, RLSMemory]:
     """The gain k for one more sample, and the memory with it."""
     factor, gains, directions = memory[:3]
-    direction = features @ factor - (gains @ features) @ directions
-    gain = factor @ direction - (directions @ direction) @ gains
+    direction = _summed(factor, features, 0) - _summed(directions, _summed(gains, features, 1), 0)
+    gain = _summed(factor, direction, 1) - _summed(gains, _summed(directions, direction, 1), 0)
     scale = 1 + direction @ direction
     return gain / scale, memory._replace(
         gains=gains.at[row].set(gain / (scale + jnp.sqrt(scale))),
         directions=directions.at[row].set(direction),
     )
+
+
+def _summed(matrix: Float[Array, "n m"], vector: Array, axis: int) -> Array:
+    """Their product over one axis of the matrix, which is read as it lies.
+
+    A CPU would transpose a small matrix first, which pays only for one that does not change.
+    """
+    vector = jnp.expand_dims(jax.lax.optimization_barrier(vector), 1 - axis)
+    return jax.lax.optimization_barrier((matrix * vector).sum(axis))
 
 
 class Delta(AbstractRegression):

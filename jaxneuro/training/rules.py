@@ -14,7 +14,8 @@ class Moment(NamedTuple):
     drive: PyTree
     output: PyTree
     """What the system's `observe` gives, before the update."""
-    target: Float[Array, " outputs"] | None
+    target: Any
+    """The target's row, or `None`."""
     mask: Bool[Array, ""] | Bool[Array, " outputs"]
     """Whether to learn now: for all outputs, or for each."""
     slot: Int[Array, ""]

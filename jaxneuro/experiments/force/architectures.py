@@ -2,10 +2,12 @@
 
 import dataclasses
 import functools
+import itertools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import xarray as xr
 from jaxtyping import PRNGKeyArray
 from matplotlib.figure import Figure
@@ -30,13 +32,13 @@ from .periodic import (
 )
 
 CLAIMS = {
-    "output feedback": "Output feedback learns (Fig. 1A)",
-    "distorted": "So does feedback that is distorted",
-    "delayed distorted": "So does feedback that is distorted and 100 ms late (6A)",
-    "feedback network": "A separate feedback network learns (6B)",
-    "recurrent weights": "The recurrent weights learn, with no feedback (6C)",
-    "delta rule": "The delta rule learns, with an adaptive rate",
+    "output feedback": "Output feedback (Fig. 1A)",
+    "altered feedback": "Feedback that is distorted and 100 ms late (6A)",
+    "feedback network": "A separate feedback network (6B)",
+    "recurrent weights": "Plastic recurrent weights, with no feedback (6C)",
+    "delta rule": "The delta rule, with an adaptive rate",
 }
+TARGETS = {"one sine": 1.5 * np.sin(2 * phases(1.2)), "four sines": FOUR_SINES}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,10 +50,10 @@ class Settings:
     generator_units: int = 1000
     feedback_units: int = 50
     sampling: float = 0.2
-    plastic_units: int = 400
+    plastic_units: int = 300
     plastic_density: float = 0.25
     cycles: int = 16
-    delta_units: int = 400
+    delta_units: int = 300
     delta_cycles: int = 500
     free_cycles: int = 8
     architectures: str = ",".join(CLAIMS)
@@ -65,34 +67,37 @@ def network(key: PRNGKeyArray, s: Settings, architecture: str) -> Any:
         generator = random(s.generator_units, sparse=True, taps=taps)
         return generator.with_feedback_network(s.feedback_units, sampling=s.sampling, key=keys[1])
     if architecture == "recurrent weights":
-        options = {"density": s.plastic_density, "plastic": s.plastic_units, "feedback": 0}
+        options: dict[str, Any] = {
+            "density": s.plastic_density,
+            "plastic": s.plastic_units,
+            "feedback": 0,
+        }
         return random(s.plastic_units, **options)
     net = random(s.delta_units if architecture == "delta rule" else s.units)
-    if "distorted" in architecture:
-        return AlteredFeedback(
-            net, distortion=Folded(), delay=0.1 * ("delayed" in architecture), dt=DT
-        )
-    return net
+    altered = AlteredFeedback(net, distortion=Folded(), delay=0.1, dt=DT)
+    return altered if architecture == "altered feedback" else net
 
 
-def member(key: PRNGKeyArray, s: Settings, architecture: str) -> dict[str, Any]:
-    net = network(key, s, architecture)
+def member(key: PRNGKeyArray, s: Settings, architecture: str, target: str) -> dict[str, Any]:
+    net, cycle = network(key, s, architecture), TARGETS[target]
     if architecture == "delta rule":
-        options = {"repeats": s.delta_cycles, "save_every": len(FOUR_SINES)}
-        result = learn(net, Delta(0.002, tau=0.01), FOUR_SINES, dt=DT, **options)
+        options: dict[str, Any] = {"repeats": s.delta_cycles, "save_every": len(cycle)}
+        result = learn(net, Delta(0.002, tau=0.01), cycle, dt=DT, **options)
     else:
-        result = force(net, FOUR_SINES, dt=DT, repeats=s.cycles)
-    results = tested(result, FOUR_SINES, s.free_cycles)
+        result = force(net, cycle, dt=DT, repeats=s.cycles)
+    results = tested(result, cycle, s.free_cycles)
     if architecture == "recurrent weights":
         learned = Watched(result.model, lambda net, x: net.plastic(net.rates(x)))
-        currents = simulate(learned, duration=len(FOUR_SINES) * DT, dt=DT, state=result.state).ys
-        results["likeness"] = jnp.median(correlation(currents, FOUR_SINES, axis=0))
+        currents = simulate(learned, duration=len(cycle) * DT, dt=DT, state=result.state).ys
+        results["likeness"] = jnp.median(correlation(currents, cycle, axis=0))
     return results
 
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
-    names = results["architecture"].values
-    made = [mostly_learned(CLAIMS[name], results.sel(architecture=name)) for name in names]
+    made = [
+        mostly_learned(f"{CLAIMS[name]}: {target}", results.sel(architecture=name, target=target))
+        for name, target in itertools.product(results["architecture"].values, TARGETS)
+    ]
     if "likeness" in results:
         alike = results["likeness"].sel(architecture="recurrent weights").median()
         claim = "The learned part of a unit's input is nearly the target (the median correlation)"
@@ -101,7 +106,13 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
-    return outputs_and_errors("Architectures", results, "architecture")
+    return {
+        f"{name}-{target.replace(' ', '-')}": figure
+        for target in TARGETS
+        for name, figure in outputs_and_errors(
+            target.capitalize(), results.sel(target=target), "architecture"
+        ).items()
+    }
 
 
 EXPERIMENT = Experiment(
@@ -114,7 +125,10 @@ EXPERIMENT = Experiment(
     },
     seeds=5,
     member=member,
-    grid=lambda s: {"architecture": listed("architecture", s.architectures, CLAIMS)},
+    grid=lambda s: {
+        "architecture": listed("architecture", s.architectures, CLAIMS),
+        "target": TARGETS,
+    },
     dims=DIMS,
     claims=claims,
     figures=figures,

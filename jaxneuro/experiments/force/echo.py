@@ -41,7 +41,12 @@ class Settings:
 def member(key: PRNGKeyArray, s: Settings, mix: str) -> dict[str, Any]:
     keys, noise = jax.random.split(key), s.noise if "noisy" in mix else None
     net = RateNetwork.random(s.units, density=s.density, gain=s.gain, noise=noise, key=keys[0])
-    options = {"alpha": s.alpha, "repeats": s.cycles, "warm_up": 0.2, "key": keys[1]}
+    options: dict[str, Any] = {
+        "alpha": s.alpha,
+        "repeats": s.cycles,
+        "warm_up": 0.2,
+        "key": keys[1],
+    }
     result = force(net, FOUR_SINES, dt=DT, mix=jnp.asarray(MIXES[mix]), **options)
     quiet = eqx.tree_at(lambda r: r.model.noise_size, result, None, is_leaf=lambda x: x is None)
     return tested(quiet, FOUR_SINES, s.free_cycles)

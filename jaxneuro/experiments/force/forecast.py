@@ -31,7 +31,7 @@ from .periodic import (
 
 AHEAD, WASHOUT, RIDGE = np.array([1, 10]), 100, 1e-3
 CHOICES = np.array(list(itertools.product([0.6, 0.95], [0.3, 1.0], [0.6, 1.0])))
-"""The gains, input scales and leaks among which each method takes its best on validation."""
+"""The gains, RMS input weights and leaks among which each method takes its best on validation."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,10 +66,15 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
 
     def trained(choice: Array) -> tuple[RateNetwork, Array]:
         gain, scale, leak = choice
-        options = {"outputs": len(AHEAD), "inputs": 2, "feedback": 0, "tau": DT / leak}
+        options: dict[str, Any] = {
+            "outputs": len(AHEAD),
+            "inputs": 2,
+            "feedback": 0,
+            "tau": DT / leak,
+        }
         net = RateNetwork.random(s.units, gain=gain, key=key, **options)
         net, drive = (
-            eqx.tree_at(lambda n: n.inputs, net, replace_fn=lambda x: scale * x),
+            eqx.tree_at(lambda n: n.inputs, net, replace_fn=lambda x: 3**0.5 * scale * x),
             Samples(inputs, DT),
         )
         options = {"dt": DT, "alpha": RIDGE, "every": 1, "warm_up": WASHOUT * DT}

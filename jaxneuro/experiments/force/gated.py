@@ -69,7 +69,7 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
     cases = [(direct, 0.0), (direct, nudge), (direct, kick)]
     cases.append((eqx.tree_at(lambda n: n.recurrent, direct, mixed), 0.0))
     drive = Samples(jnp.asarray(pulses.values) @ jnp.asarray(net.inputs), DT)
-    options = {"duration": len(target) * DT, "dt": DT, "state": result.state.y}
+    options: dict[str, Any] = {"duration": len(target) * DT, "dt": DT, "state": result.state.y}
     outputs = [simulate(one, drive + more, **options).ys for one, more in cases]
     return {
         "model": result.model,

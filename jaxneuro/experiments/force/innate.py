@@ -57,7 +57,11 @@ def bump(s: Settings) -> Float[np.ndarray, "steps 1"]:
 def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
     keys, duration = jax.random.split(key, 6), len(times(s)) * DT
     # The paper's noise is added to the input current at each step, which is a tenth of tau.
-    options = {"plastic": round(0.6 * s.units), "noise": s.noise * 0.1**0.5, "feedback": 0}
+    options: dict[str, Any] = {
+        "plastic": round(0.6 * s.units),
+        "noise": s.noise * 0.1**0.5,
+        "feedback": 0,
+    }
     net = RateNetwork.random(
         s.units, density=s.density, gain=s.gain, inputs=2, key=keys[0], **options
     )

@@ -78,8 +78,8 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
         Claim(
             "With the frames scrambled it is near chance, 1 in 6 (the best)", blind, blind < 0.25
         ),
-        Claim("It beats units that are not connected (by)", lone, lone > 0),
-        Claim("It beats a chaotic network, of gain 3 (by)", chaotic, chaotic > 0),
+        Claim("It beats unconnected units, by 2 points or more", lone, lone >= 0.02),
+        Claim("It beats a chaotic network, of gain 3, by as much", chaotic, chaotic >= 0.02),
     ]
 
 

@@ -73,7 +73,11 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
             np.repeat(np.eye(2), [counts * len(x) // SAVED for x in cycles], 0), SAVED * DT
         )
 
-    options = {"outputs": len(channels), "inputs": 2, "feedback": 1.5 / len(channels) ** 0.5}
+    options: dict[str, Any] = {
+        "outputs": len(channels),
+        "inputs": 2,
+        "feedback": 1.5 / len(channels) ** 0.5,
+    }
     net = RateNetwork.random(s.units, density=s.density, gain=s.gain, key=key, **options)
     target = (np.vstack([np.tile(cycle, (s.cycles, 1)) for cycle in cycles]) - mean) / scale
     options = {"dt": DT, "alpha": s.alpha, "repeats": s.repeats, "save_every": len(target)}

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -29,7 +30,7 @@ from .periodic import (
     phases,
 )
 
-PATTERNS, BITS, SLOT, PULSE = 5, 4, 200, 50
+PATTERNS, BITS, SLOT, PULSE = 5, 4, 150, 50
 """A slot is the steps from one pulse to the next."""
 _PHASES = phases(0.6)[..., None] * [1, 2, 3] + np.random.default_rng(0).uniform(0, 7, (PATTERNS, 3))
 CYCLES = np.moveaxis(np.sin(_PHASES) @ [[0.9], [0.5], [0.4]], 1, 0)
@@ -44,19 +45,27 @@ class Settings:
     pattern_units: int = 1000
     repeats: int = 5
     memory_units: int = 400
-    pulses: int = 400
+    pulses: int = 600
     searches: int = 160
 
 
 def network(units: int, s: Settings, **options: Any) -> RateNetwork:
+    """As in the paper, a unit takes one input line, and deals with one output."""
     if s.architecture not in (known := ("feedback", "recurrent")):
         raise unknown("architecture", s.architecture, known)
-    inside = {"plastic": 2 * units // 3, "feedback": 0} if s.architecture == "recurrent" else {}
-    return RateNetwork.random(units, density=s.density, **options, **inside)
+    inside = s.architecture == "recurrent"
+    options |= {"plastic": 2 * units // 3 * inside, "feedback": 2.0 * (not inside)}
+    net, places = RateNetwork.random(units, density=s.density, **options), np.arange(units)
+
+    def dealt(weights: Any, turn: np.ndarray) -> Any:
+        return None if weights is None else weights * (np.c_[: len(weights)] == turn % len(weights))
+
+    new = dealt(net.feedback, places), 2 * dealt(net.inputs, places // BITS)
+    return eqx.tree_at(lambda n: (n.feedback, n.inputs), net, new, is_leaf=lambda x: x is None)
 
 
 def patterns(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
-    """The input alone chooses: nothing resets the state, and the test takes them in another order."""
+    """The input alone chooses. Nothing resets the state, and the test has another order."""
     net, size = network(s.pattern_units, s, inputs=PATTERNS, key=key), CYCLES.shape[1]
 
     def choices(order: np.ndarray, cycles: int) -> Samples:
@@ -64,7 +73,7 @@ def patterns(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
 
     mask = np.arange(PATTERNS * 4 * size) % (4 * size) >= size // 4
     target = np.tile(CYCLES, (1, 4, 1)).reshape(-1, 1)
-    options = {"dt": DT, "mask": mask, "repeats": s.repeats}
+    options: dict[str, Any] = {"dt": DT, "mask": mask, "repeats": s.repeats}
     result = force(net, target, choices(np.arange(PATTERNS), 4), **options)
     drive, duration = choices(np.arange(PATTERNS)[::-1], 10), PATTERNS * 10 * size * DT
     free = simulate(result.model, drive, duration=duration, dt=DT, state=result.state.y).ys
@@ -85,7 +94,7 @@ def flips(key: PRNGKeyArray, count: int) -> tuple[Float[Array, "steps bits"], Sa
     lines = (
         jax.nn.one_hot(2 * bit + off, 2 * BITS)[:, None] * (np.arange(SLOT // PULSE) < 1)[:, None]
     )
-    drive = Samples(2.0 * lines.reshape(-1, 2 * BITS), PULSE * DT)
+    drive = Samples(lines.reshape(-1, 2 * BITS), PULSE * DT)
     return jnp.repeat(1.0 - 2 * off[latest], SLOT, 0), drive
 
 
@@ -93,10 +102,16 @@ def memory(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
     keys = jax.random.split(key, 3)
     net = network(s.memory_units, s, gain=1.0, outputs=BITS, inputs=2 * BITS, key=keys[0])
     target, drive = flips(keys[1], s.pulses + BITS)
-    # Each bit changes in the middle of its pulse.
-    result = force(net, jnp.roll(target, PULSE // 2, 0), drive, dt=DT, warm_up=BITS * SLOT * DT)
+    ramp = np.hanning(PULSE) / np.hanning(PULSE).sum()  # each bit changes during its pulse
+    target = jax.vmap(lambda bit: jnp.convolve(bit, ramp)[: len(bit)], 1, 1)(target)
+    result = force(net, target, drive, dt=DT, every=4, warm_up=BITS * SLOT * DT)
     target, drive = flips(keys[2], 200)
-    options = {"duration": len(target) * DT, "dt": DT, "save_every": 10, "state": result.state.y}
+    options: dict[str, Any] = {
+        "duration": len(target) * DT,
+        "dt": DT,
+        "save_every": 10,
+        "state": result.state.y,
+    }
     states = simulate(Watched(result.model), drive, **options).ys[BITS * SLOT // 10 :]
     bits, target = net.rates(states) @ result.model.readout, target[BITS * SLOT + 9 :: 10]
     settled = slice(SLOT // 10 - 1, None, SLOT // 10)
@@ -117,7 +132,7 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
 def points_of(one: xr.Dataset, s: Settings) -> Any:
     states = one["states"].values
     chosen = np.random.default_rng(0).choice(len(states), s.searches)
-    return fixed_points(one["model"].item(), states[chosen], steps=40)
+    return fixed_points(one["model"].item(), states[chosen])
 
 
 def then(results: xr.Dataset, s: Settings) -> xr.Dataset:
