@@ -88,7 +88,7 @@ def contenders(units, networks):
     scan = by_scan if ON_CPU else jax.default_matmul_precision("highest")(by_scan)
     if networks > 1:
         keys = jax.random.split(jax.random.key(0), networks)
-        nets = jax.lax.map(lambda key: jn.RateNetwork.random(units, sparse=True, key=key), keys)
+        nets = jax.lax.map(lambda key: jn.RateNetwork.random(units, key=key), keys)
         ours, scan = jax.jit(jax.vmap(by_jaxneuro)), jax.jit(jax.vmap(scan))
         arrays = jax.lax.map(plain, nets)
         return {"jaxneuro": lambda: ours(nets)[0], "scan": lambda: scan(*arrays)[0]}

@@ -66,6 +66,15 @@ def shipped():
             linear, jnp.ones(2), jnp.ones(2), jnp.asarray(9.0), jnp.zeros(()), jnp.eye(2)
         ),
         "drive": drive,
+        "networks": (
+            jn.Rescaled(
+                jn.RateNetwork.random(6, density=0.5, plastic=2, taps=3, key=key),
+                *jnp.ones((2, 1)),
+                ("=z",),
+            ),
+            jn.AlteredFeedback(net, distortion=jn.Folded(), delay=0.01, dt=0.01),
+            jn.LiquidState(net, *jnp.ones((2, 3)), ("a", 2), 0.01),
+        ),
         "traces": [jn.simulate(system, duration=0.02, dt=0.01) for system in (circuit, worm)],
         "fitted": jn.fit(jn.constrain(1.0, sign=1), jnp.square, steps=2),
         "rule": jn.extract_rule(worm.controller),
@@ -110,6 +119,7 @@ def since_version_2(models):
     yield models["field"].planarity()
     yield jn.simulate(models["loops"][0], duration=1, dt=0.01).ys.body[-1]
     yield models["rule"].impulse_response([0.5])
+    yield models["networks"][0].inner.matrix()
 
 
 def test_every_shipped_model_round_trips_into_a_fresh_process(tmp_path):

@@ -75,10 +75,18 @@ class FanIn(eqx.Module):
         return slice(self.first, self.first + self.source.shape[1])
 
     def presynaptic(self, x: Float[Array, " units"]) -> Float[Array, "fan targets"]:
-        return _take(x, self.source)
+        return _take(jnp.append(x, 0), self.source)
 
     def __call__(self, x: Float[Array, " units"]) -> Float[Array, " units"]:
-        total = (self.presynaptic(x) * unwrap(self.weight)).sum(0)
+        x, weight = jax.lax.optimization_barrier(jnp.append(x, 0)), unwrap(self.weight)
+
+        def terms(begin: int, end: int | None) -> Array:
+            return _take(x, self.source[begin:end]) * weight[begin:end]
+
+        # A CPU adds ten terms as it gathers them, where it would first store all of a long sum's.
+        size = len(weight) // 10
+        tenths = sum(terms(i * size, (i + 1) * size) for i in range(10))
+        total = jnp.sum(jax.lax.optimization_barrier(tenths), 0) + terms(10 * size, None).sum(0)
         return jnp.pad(total, (self.first, self.units - self.targets.stop))
 
     def matrix(self) -> Float[Array, "units units"]:
@@ -91,4 +99,4 @@ _SMALLER = "Use fewer units or a lower density."
 
 
 def _take(x: Array, source: Array) -> Array:
-    return jnp.append(x, 0).at[source].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return x.at[source].get(mode="promise_in_bounds", wrap_negative_indices=False)

@@ -82,7 +82,7 @@ class RateNetwork(AbstractSystem):
         outputs: int = 1,
         inputs: int = 0,
         feedback: Any = 1.0,
-        sparse: bool = False,
+        sparse: bool | None = None,
         plastic: int = 0,
         taps: int | None = None,
         tau: Any = 0.01,
@@ -95,7 +95,8 @@ class RateNetwork(AbstractSystem):
             density: the share of connections that exist. Their SD is gain / sqrt(density * units).
             inputs: how many channels the drive has. Their weights are uniform on [-1, 1].
             feedback: the output's weights are uniform within this of zero. Zero leaves them out.
-            sparse: keep a list of sources for each unit, all of one length, and no matrix.
+            sparse: keep a list of sources for each unit, all of one length, and no matrix. By
+                default it does where that is faster: over 700 units, at a density up to 0.125.
             plastic: how many units, from the first, have plastic inputs. It implies `sparse`.
             taps: how many units, from the last, the readout sees. The default is all.
 
@@ -109,6 +110,8 @@ class RateNetwork(AbstractSystem):
             require_count(name, count, least)
             require(name, count, lambda n: n <= units, f"at most the {units} units")
         keys, everyone, learned = jax.random.split(key, 5), range(units), None
+        if sparse is None:
+            sparse = units > 700 and is_concrete(density) and density <= 0.125
         if sparse or plastic:
             recurrent = FanIn.random(everyone, everyone, units, density, gain, keys[0])
             source = recurrent.source[:, :plastic]

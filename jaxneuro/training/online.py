@@ -199,6 +199,7 @@ def _resumed(earlier: Learning, state: State, memory: PyTree, run: Run) -> tuple
     return earlier.memory, _where(jnp.equal(earlier.steps, state.steps), unbroken, run)
 
 
+@eqx.filter_jit
 def block(number: Array, job: Job, old: Progress) -> Progress:
     """One block of updates. Steps that fall before or after the run change nothing."""
     plan, steps = job.plan, job.plan.lesson.steps

@@ -28,6 +28,7 @@ from .periodic import (
     FOUR_SINES,
     mostly_learned,
     outputs_and_errors,
+    phases,
     tested,
 )
 

@@ -41,7 +41,7 @@ CYCLES = {
     "slow sine": 2.0 * np.sin(phases(8.0)),
     "small sine": 0.05 * np.sin(phases(0.6)),
 }
-LORENZ_TIME = 0.5
+LORENZ_TIME = 0.2
 """Seconds in a unit of the Lorenz system's time."""
 
 
@@ -52,7 +52,7 @@ class Settings:
     gain: float = 1.5
     alpha: float = 1.0
     training_duration: float = 24.0
-    test_duration: float = 12.0
+    test_duration: float = 9.6
     targets: str = ",".join([*CYCLES, "Lorenz"])
 
 
