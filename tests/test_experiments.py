@@ -17,10 +17,11 @@ def hasty_compiler():
     jax.config.update("jax_disable_most_optimizations", False)
 
 
+@pytest.mark.smoke
 @pytest.mark.usefixtures("hasty_compiler")
 @pytest.mark.parametrize("name", [name for name in experiments.EXPERIMENTS if name != "worm-atlas"])
 def test_a_quick_run_writes_a_whole_folder(name, tmp_path, request):
-    if name == "klinotaxis":
+    if "data" in vars(experiments.EXPERIMENTS[name].settings):
         request.getfixturevalue("data")
     run = experiments.run(name, quick=True, seeds=2, out=tmp_path)
     assert [(member["seed"], member["ok"]) for member in run.summary["members"]] == [
@@ -54,7 +55,7 @@ FINDINGS = {
 @pytest.mark.slow
 @pytest.mark.parametrize("name", FINDINGS)
 def test_the_documented_findings_hold(name, tmp_path, request):
-    if name == "klinotaxis":
+    if "data" in vars(experiments.EXPERIMENTS[name].settings):
         request.getfixturevalue("data")
     claims = experiments.run(name, out=tmp_path).summary["claims"]
     for words in FINDINGS[name]:

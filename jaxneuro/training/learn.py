@@ -24,7 +24,7 @@ from .rules import AbstractRule
 
 System = TypeVar("System", bound=AbstractSystem)
 
-LEARNED = 0.5
+LEARNED = 0.2
 """The largest `LearnResult.error` of a run that has learned."""
 
 

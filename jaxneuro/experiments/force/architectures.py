@@ -44,7 +44,7 @@ TARGETS = {"one sine": 1.5 * np.sin(2 * phases(1.2)), "four sines": FOUR_SINES}
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """The paper's sizes are in docs/networks.md."""
+    """The paper's sizes are in docs/force.md."""
 
     units: int = 1000
     gain: float = 1.5

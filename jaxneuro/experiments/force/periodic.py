@@ -12,11 +12,11 @@ from ... import plot
 from ...analysis.cycles import in_phase, relative_error
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
-from ...training.learn import LearnResult
+from ...training.learn import LEARNED, LearnResult
 
 DT = 1e-3
 """A tenth of the units' time constant, as in the authors' scripts."""
-CLOSE = 0.2
+CLOSE = LEARNED
 """The largest error of a free run that counts as the target."""
 DIMS = {"output": "phase", "wanted": "phase"}
 SHOWN = 300
