@@ -84,11 +84,13 @@ def test_forgetting_follows_a_change_as_weighted_least_squares_does():
     weights = 0.98 ** (np.arange(1000)[::-1, None] / 2)
     expected = rates[-50:] @ ridge(rates * weights, target * weights, 1e-3)
     options = {"dt": 1e-3, "alpha": 1e-3, "every": 1}
-    forgetful, plain = (
-        rates[-50:] @ jn.force(net, target, drive, forgetting=x, **options).model.readout
-        for x in (0.98, 1.0)
-    )
-    assert np.abs(forgetful - expected).max() < 0.02 < 0.2 < np.abs(plain - expected).max()
+    forgetful, plain = (jn.force(net, target, drive, forgetting=x, **options) for x in (0.98, 1.0))
+    near, far = (np.abs(rates[-50:] @ x.model.readout - expected).max() for x in (forgetful, plain))
+    assert near < far / 10
+    state = jn.force(net, target, drive, forgetting=0.98, **options | {"alpha": 2.0}).state
+    factor, seen = np.asarray(state.learning.memory.factor, float), weights * rates
+    prior = np.linalg.eigvalsh(np.linalg.inv(factor @ factor.T) - seen.T @ seen)
+    assert 2 / 5 < prior.min() < prior.max() < 2.001
 
 
 @pytest.mark.parametrize("level", [0.0, 1e-3, 1.0])

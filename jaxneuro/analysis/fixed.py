@@ -66,8 +66,8 @@ def fixed_points(
     def look(x: np.ndarray) -> _Point:
         x = x.astype(starts.dtype)
         rate, jacobian = (np.asarray(y, float) for y in _linearised(system, x, drive))
-        rounding = 4 * precision * np.linalg.norm(np.abs(jacobian) @ (np.abs(x) + precision * size))
-        return _Point(x, rate, jacobian, np.linalg.norm(rate), rounding)
+        sizes = np.abs(x) + np.abs(starts).mean(0) + precision * size
+        return _Point(x, rate, jacobian, 2 * precision * np.abs(jacobian) @ sizes)
 
     found: list[tuple[np.ndarray, Any, Any, np.ndarray]] = []
     unfinished = 0
@@ -91,26 +91,31 @@ class _Point(NamedTuple):
     x: Float[np.ndarray, " size"]
     rate: Float[np.ndarray, " size"]
     jacobian: Float[np.ndarray, "size size"]
-    speed: Any
-    rounding: Any
-    """The speed that rounding the state could cause."""
+    rounding: Float[np.ndarray, " size"]
+    """The rates that rounding the state could cause."""
+
+    @property
+    def speed(self) -> Any:
+        """Beyond rounding, lest that of a fast variable hide the motion of a slow one."""
+        return np.linalg.norm(np.maximum(np.abs(self.rate) - self.rounding, 0))
 
     def summary(self) -> tuple[np.ndarray, Any, Any, np.ndarray]:
         values = np.linalg.eigvals(self.jacobian).astype(complex)
-        return self.x, self.speed, self.speed <= 8 * self.rounding, values[np.argsort(-values.real)]
+        fixed = np.all(np.abs(self.rate) <= 16 * self.rounding)
+        return self.x, np.linalg.norm(self.rate), fixed, values[np.argsort(-values.real)]
 
 
 def _descent(look: Callable[[np.ndarray], _Point], start: np.ndarray) -> Iterator[_Point]:
     """Levenberg and Marquardt's steps, solved in float64, until the speed falls no further."""
     here, damping = look(start), 1e-2
-    if not np.isfinite(here.speed + here.rounding):
+    if not np.isfinite(here.speed):
         raise ValueError("The vector field, or its derivative, is not finite at one of the states.")
     yield here
-    while here.speed > here.rounding and damping < 1e6:
+    while here.speed > 0 and damping < 1e6:
         normal = here.jacobian.T @ here.jacobian
         ridge = np.diag(damping * np.maximum(np.diag(normal), 1e-12 * normal.max()) + 1e-300)
         there = look(here.x - np.linalg.solve(normal + ridge, here.rate @ here.jacobian))
-        better = there.speed < (1 - 1e-6) * here.speed and np.isfinite(there.rounding)
+        better = there.speed < (1 - 1e-6) * here.speed and np.isfinite(there.rounding).all()
         here, damping = (there, max(damping / 10, 1e-14)) if better else (here, damping * 30)
         yield here
 
