@@ -43,7 +43,7 @@ class Settings:
     architecture: str = "feedback"
     density: float = 0.1
     pattern_units: int = 1000
-    repeats: int = 5
+    repeats: int = 8
     memory_units: int = 400
     pulses: int = 600
     searches: int = 160
@@ -65,16 +65,16 @@ def network(units: int, s: Settings, **options: Any) -> RateNetwork:
 
 
 def patterns(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
-    """The input alone chooses. Nothing resets the state, and the test has another order."""
+    """The input alone chooses. Nothing resets the state, and the order keeps changing."""
     net, size = network(s.pattern_units, s, inputs=PATTERNS, key=key), CYCLES.shape[1]
 
     def choices(order: np.ndarray, cycles: int) -> Samples:
         return Samples(np.eye(PATTERNS)[order], cycles * size * DT)
 
-    mask = np.arange(PATTERNS * 4 * size) % (4 * size) >= size // 4
-    target = np.tile(CYCLES, (1, 4, 1)).reshape(-1, 1)
-    options: dict[str, Any] = {"dt": DT, "mask": mask, "repeats": s.repeats}
-    result = force(net, target, choices(np.arange(PATTERNS), 4), **options)
+    order = np.random.default_rng(0).permuted(np.tile(np.arange(PATTERNS), (s.repeats, 1)), axis=1)
+    target = np.tile(CYCLES, (1, 3, 1))[order.ravel()].reshape(-1, 1)
+    mask = np.arange(len(target)) % (3 * size) >= size // 4
+    result = force(net, target, choices(order.ravel(), 3), dt=DT, mask=mask)
     drive, duration = choices(np.arange(PATTERNS)[::-1], 10), PATTERNS * 10 * size * DT
     free = simulate(result.model, drive, duration=duration, dt=DT, state=result.state.y).ys
     last = free.reshape(PATTERNS, 10, size, 1)[::-1, -1]
