@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from ..core.checks import is_concrete, require, require_count, require_positive
 from ..core.constraints import floats_as_arrays
+from ..core.mapping import AbstractMapping
 from ..core.system import AbstractSystem
 from ..integrate.problem import Problem
 from ..integrate.simulate import conclude
@@ -21,8 +22,9 @@ from .checkpoints import Folder
 from .lessons import Lesson
 from .loops import long_loop
 from .rules import AbstractRule
+from .samples import learn_samples, lesson_of
 
-System = TypeVar("System", bound=AbstractSystem)
+System = TypeVar("System", bound=AbstractSystem | AbstractMapping)
 
 LEARNED = 0.2
 """The largest `LearnResult.error` of a run that has learned."""
@@ -51,7 +53,7 @@ def learn(
     target: Any = None,
     drive: Any = None,
     *,
-    dt: float,
+    dt: float | None = None,
     duration: float | None = None,
     every: int = 1,
     mask: Any = None,
@@ -74,6 +76,10 @@ def learn(
     weights. The next step is fed back the output as it was read, before the update. A run that
     has not learned its target warns.
 
+    An `AbstractMapping` has no time, and takes no `dt`. Its `drive` is an array with a sample in
+    each row, and each sample is a step. With a `key`, each repeat takes the samples in a new random
+    order; `ys` keeps the order of the rows. The result has no `error`.
+
     Args:
         target: one row for each step, which is the output wanted at that step's end.
         duration: seconds, for a rule that needs no target.
@@ -88,14 +94,23 @@ def learn(
 
     `checkpoint` is as for `fit`, and the other arguments as for `simulate`.
     """
-    require_positive("dt", dt)
     require_count("every", every)
     require_count("save_every", save_every)
+    if isinstance(system, AbstractMapping):
+        timing = {"dt": dt, "duration": duration, "trials": trials, "starts": starts, "mix": mix}
+        timing |= {"solver": solver, "start": start, "every": every - 1 or None}
+        timing |= {"warm_up": warm_up or None}
+        lesson, samples = lesson_of(system, target, drive, mask, repeats, timing)
+        _require_suited(system, rule, lesson, mix, save_every)
+        rest = int(save_every), state, key, checkpoint, progress
+        model, trace = learn_samples(system, rule, lesson, samples, *rest)
+        return LearnResult(model, trace.ts, trace.ys, trace.state, trace.ok, None)
+    if dt is None:
+        raise ValueError(f"learn needs dt, the step in seconds, for a {type(system).__name__}.")
+    require_positive("dt", dt)
     lesson = Lesson.of(target, mask, duration, dt, trials, repeats, warm_up)
-    if lesson.steps % save_every:
-        raise ValueError(f"save_every={save_every} must divide the run's {lesson.steps} steps.")
     problem = Problem.pose(system, drive, lesson.rows, dt, state, start, key)
-    _require_suited(system, rule, lesson, mix)
+    _require_suited(system, rule, lesson, mix, save_every)
     rule, mix, starts = floats_as_arrays((rule, mix, starts))
     lead = _lead(problem.state, every)
     plan = online.Plan(rule, lesson, mix, starts, lead, int(every), int(save_every))
@@ -131,11 +146,14 @@ def warn_unless_learned(errors: np.ndarray) -> None:
         )
 
 
-def _require_suited(system: AbstractSystem, rule: AbstractRule, lesson: Lesson, mix: Any) -> None:
+def _require_suited(system: Any, rule: AbstractRule, lesson: Lesson, mix: Any, every: int) -> None:
+    if lesson.steps % every:
+        raise ValueError(f"save_every={every} must divide the run's {lesson.steps} steps.")
     if not isinstance(rule, AbstractRule):
         raise ValueError(f"rule must be a rule such as jn.RLS(), but is {rule!r}.")
     name, plastic = type(rule).__name__, rule.plastic(system)
-    if not all(map(eqx.is_inexact_array, plastic if isinstance(plastic, tuple) else (plastic,))):
+    plain = eqx.is_array if isinstance(system, AbstractMapping) else eqx.is_inexact_array
+    if not all(map(plain, plastic if isinstance(plastic, tuple) else (plastic,))):
         raise ValueError(f"{name} changes plain arrays, and would break their constraints.")
     if lesson.target is None and (rule.supervised or mix is not None):
         raise ValueError(f"{name if mix is None else 'mix'} needs a target.")
