@@ -1,5 +1,7 @@
 """A differentiable simulator of neural circuits, on JAX, Equinox and Diffrax."""
 
+from equinox.nn import Linear
+
 from .analysis.chaos import lyapunov
 from .analysis.components import principal_components
 from .analysis.cycles import correlation, in_phase, one_cycle, relative_error
@@ -34,6 +36,7 @@ from .core.constraints import (
 )
 from .core.delay import DelayLine
 from .core.fans import FanIn
+from .core.mapping import AbstractMapping
 from .core.names import bilateral
 from .core.saving import load, register, save
 from .core.stimuli import AbstractStimulus, Pulse, Samples
@@ -43,6 +46,15 @@ from .integrate.solvers import LinearlyImplicit
 from .integrate.trace import DivergenceError, State, Trace
 from .models.assay import Assay
 from .models.circuit import GradedCircuit
+from .models.classics.art import ART1, Categories, FuzzyART, FuzzyARTMAP
+from .models.classics.cerebellum import MarrAlbus
+from .models.classics.colliculus import Colliculus
+from .models.classics.ganglia import BasalGanglia, Nuclei
+from .models.classics.hopfield import ContinuousHopfield, Hopfield, Recall
+from .models.classics.maps import CorticalMap, SelfOrganisingMap, hexagon
+from .models.classics.networks import Shunting, ThresholdNetwork
+from .models.classics.speech import Speaker, Tract, Utterance
+from .models.classics.units import Feedforward, LinearUnits, McCullochPitts, binary_inputs
 from .models.feedback import AlteredFeedback, Folded
 from .models.fields import ConicalField, DiffusingSpots, GaussianField, PlanarField
 from .models.klinotaxis import Genes, Klinotaxis, KlinotaxisState
@@ -64,11 +76,13 @@ from .models.worm import Jitter, Senses, Steering, Worm, WormState
 from .models.wrappers import Rescaled, Watched
 from .training.behaviour import draws, fit_behaviour
 from .training.checkpoints import Checkpoint
+from .training.competitive import Kohonen, Malsburg, Resonance
 from .training.coordinates import in_coordinates
 from .training.courses import CourseFit, fit_courses
 from .training.evolve import AbstractSearch, Annealing, EvolutionStrategy, evolve
 from .training.fit import FitResult, fit, squared_error
 from .training.force import echo_state, force, full_force, innate
+from .training.hebbian import BCM, Hebb, Oja
 from .training.learn import LearnResult, learn
 from .training.liquid import liquid_state
 from .training.objective import Drawn
@@ -76,27 +90,38 @@ from .training.online import Learning
 from .training.recurrent import OwnRates, PerNeuron
 from .training.regression import RLS, AbstractRegression, Delta, RLSMemory
 from .training.rules import AbstractRule, Moment
+from .training.samples import AbstractSampleRule
+from .training.speaking import Practice, babble, practise
+from .training.supervised import backprop, cancel_noise, tapped
 from .training.sweep import sweep
 from .training.whitening import whitened
 
 __all__ = [
+    "ART1",
+    "BCM",
     "RLS",
     "AbstractBody",
+    "AbstractMapping",
     "AbstractRegression",
     "AbstractRule",
+    "AbstractSampleRule",
     "AbstractSearch",
     "AbstractStimulus",
     "AbstractSystem",
     "AlteredFeedback",
     "Annealing",
     "Assay",
+    "BasalGanglia",
     "Bounded",
     "Calcium",
     "Checkpoint",
     "Chemical",
     "CircuitState",
     "ClosedLoop",
+    "Colliculus",
     "ConicalField",
+    "ContinuousHopfield",
+    "CorticalMap",
     "CourseFit",
     "DelayLine",
     "Delta",
@@ -109,47 +134,67 @@ __all__ = [
     "Ensemble",
     "EvolutionStrategy",
     "FanIn",
+    "Feedforward",
     "FitResult",
     "Folded",
     "Frozen",
+    "FuzzyART",
+    "FuzzyARTMAP",
     "GaussianField",
     "GradedCircuit",
+    "Hebb",
+    "Hopfield",
     "Jitter",
     "Klinotaxis",
+    "Kohonen",
     "LearnResult",
     "LinearNetwork",
+    "LinearUnits",
     "LinearlyImplicit",
     "LiquidState",
     "Logistic",
     "LoopSample",
     "LoopState",
+    "Malsburg",
+    "MarrAlbus",
     "Masked",
+    "McCullochPitts",
     "Moment",
     "Navigator",
+    "Nuclei",
+    "Oja",
     "OwnRates",
     "PerNeuron",
     "PhaseRule",
     "PlanarField",
     "Positive",
+    "Practice",
     "Pulse",
     "RateNetwork",
+    "Recall",
     "ReceptiveField",
     "RecordedCircuit",
     "Rectifying",
     "Rescaled",
+    "Resonance",
     "ResponseModel",
     "Rule",
     "Samples",
+    "SelfOrganisingMap",
     "Senses",
+    "Shunting",
     "Sigmoid",
     "Solutions",
     "Sparse",
+    "Speaker",
     "Stable",
     "State",
     "Steering",
     "TanhNetwork",
+    "ThresholdNetwork",
     "Tied",
     "Trace",
+    "Tract",
     "Trials",
     "Watched",
     "Wired",
@@ -157,7 +202,11 @@ __all__ = [
     "Worm",
     "WormState",
     "ablate",
+    "babble",
+    "backprop",
     "bilateral",
+    "binary_inputs",
+    "cancel_noise",
     "choose_engine",
     "clamp",
     "compare",
@@ -177,6 +226,7 @@ __all__ = [
     "fixed_points",
     "force",
     "full_force",
+    "hexagon",
     "in_coordinates",
     "in_phase",
     "in_rule_coordinates",
@@ -190,6 +240,7 @@ __all__ = [
     "one_cycle",
     "partition",
     "peak_responses",
+    "practise",
     "principal_components",
     "project",
     "pulse_responses",
@@ -200,6 +251,7 @@ __all__ = [
     "squared_error",
     "steady_state",
     "sweep",
+    "tapped",
     "turning_by_bearing",
     "unwrap",
     "whitened",
@@ -216,3 +268,6 @@ register(State, Instant, DelayLine, CircuitState, Learning, RLSMemory)
 register(LoopState, WormState, KlinotaxisState, LoopSample, Senses, Steering)
 register(FanIn, AlteredFeedback, Folded, Rescaled, LiquidState)
 register(Trace, FitResult, LearnResult, CourseFit)
+register(LinearUnits, McCullochPitts, Feedforward, Linear, ThresholdNetwork, Shunting, MarrAlbus)
+register(ART1, FuzzyART, FuzzyARTMAP, Categories, CorticalMap, SelfOrganisingMap, Colliculus)
+register(BasalGanglia, Nuclei, Hopfield, ContinuousHopfield, Recall, Speaker, Tract, Utterance)
