@@ -22,6 +22,11 @@ def rate_network():
     return eqx.tree_at(lambda n: n.readout, net, jnp.full((30, 1), 0.05))
 
 
+def colliculus():
+    field = jn.Colliculus(excitation=jn.Positive(4.0), spacing=0.25)
+    return field, field.stimulus([5.0, 1.0]), 5e-4
+
+
 # A model, its drive, and a step.
 SHIPPED = {
     "circuit": lambda: (leech.circuit(KEY, leech.Settings(pairs=2)), {"PD_L": 0.5}, 1e-3),
@@ -31,6 +36,15 @@ SHIPPED = {
     "worm": lambda: (jn.ClosedLoop(jn.LinearNetwork.random(key=KEY), jn.Worm()), 0.0, 0.05),
     "tanh": lambda: (jn.TanhNetwork.random(4, key=KEY), 0.5, 0.02),
     "klinotaxis": lambda: (jn.Klinotaxis.random(spread=0.2, key=KEY), 0.002, 0.005),
+    "threshold": lambda: (jn.ThresholdNetwork([[0.5, 1.0], [-1.0, 0.2]], 0.1), 1.0, 5e-4),
+    "shunting": lambda: (
+        jn.Shunting(3, feedback=jn.Positive(1.0), power=2, half=0.3),
+        np.array([0.5, 1.0, 0.2]),
+        2e-4,
+    ),
+    "ganglia": lambda: (jn.BasalGanglia(2, dopamine=jn.Positive(0.2)), np.array([0.4, 0.6]), 1e-3),
+    "colliculus": colliculus,
+    "hopfield": lambda: (jn.ContinuousHopfield.storing([[1, -1, 1], [1, 1, -1]], 2.0), 0.1, 5e-4),
 }
 
 

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from systems import Leaky, assert_close
 from test_circuits import declared
 from test_layered import chain
+from test_survey_learning import shipped_classics
 
 import jaxneuro as jn
 from jaxneuro.core import saving
@@ -43,6 +44,7 @@ def shipped():
     recorded = jn.RecordedCircuit(lesioned, "out", 0.01, jn.Calcium(), baseline=[1.0, 2.0])
     return {
         "circuit": circuit,
+        "classics": shipped_classics(),
         "courses": jn.CourseFit(recorded, jnp.ones(2), *jnp.ones(2), jnp.array(True)),
         "ensemble": jn.Ensemble.of([chain()] * 2),
         "loops": [

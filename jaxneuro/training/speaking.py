@@ -6,9 +6,10 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from ..core.checks import require, require_count
+from ..core.checks import is_concrete, require, require_count
 from ..core.clock import count_steps
 from ..core.constraints import unwrap
 from ..core.stimuli import Samples
@@ -85,8 +86,13 @@ def practise(
     too nothing is learned. `ys` has the formants produced, of shape (utterances, steps, 3).
     """
     sounds = [sounds] if isinstance(sounds, str) else list(sounds)
+    cues = speaker.cue(sounds, shift)
+    if is_concrete(speaker.auditory_map) and not np.any(np.asarray(speaker.auditory_map)):
+        raise ValueError(
+            "The speaker has not babbled, so it can correct nothing. Call babble first."
+        )
     steps = count_steps("duration", duration, speaker.dt)
-    drive = tuple(Samples(rows, duration) for rows in speaker.cue(sounds, shift))
+    drive = tuple(Samples(rows, duration) for rows in cues)
     timing = {"duration": len(sounds) * duration, "every": steps, "trials": len(sounds)}
     result = learn(speaker, Practice(rate, feel), None, drive, dt=speaker.dt, **timing, **options)
     return eqx.tree_at(lambda r: r.ys, result, result.ys.reshape(len(sounds), -1, 3))

@@ -42,7 +42,7 @@ def binary(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
     kinds = jax.random.randint(keys[0], (s.samples,), 0, 6)
     flips = jax.random.bernoulli(keys[1], 0.02, (s.samples, 100))
     patterns = jax.random.bernoulli(keys[2], 0.5, (6, 100))[kinds] ^ flips
-    labels = learn(ART1(100, 0.6), Resonance(capacity=s.capacity), drive=patterns, repeats=12).ys
+    labels = learn(ART1(100, 0.7), Resonance(capacity=s.capacity), drive=patterns, repeats=12).ys
     before, last = labels.reshape(12, -1)[-2:]
     members = jnp.zeros((s.capacity, 6)).at[last, kinds].add(1)
     return {"art1_moved": jnp.sum(before != last), "art1_purity": members.max(1).sum() / s.samples}
@@ -79,12 +79,14 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     v, accuracy, bound = Verdicts(results), results["accuracy"], 2 * (1 - s.vigilance)
+    final = accuracy[:, -1]
     return [
         v.at_most("ART-1 settles: patterns that move in the twelfth pass", "art1_moved", 0),
         v.at_least("Each of its categories holds one kind of pattern: purity", "art1_purity", 0.99),
         v.at_most("Fuzzy ART learns in one pass: a second changes a weight by", "fuzzy_change", 0),
         v.at_most(f"No box's sides add up to more than {bound:.2g}", "largest_box", bound + 1e-6),
-        v.at_least("ARTMAP tells the circle from the square to 95%", accuracy[:, -1], 0.95),
+        v.at_least("ARTMAP gets 95% of the circle in the square, on average", final.mean(), 0.95),
+        v.at_least("It does so in every seed", final, 0.95),
         v.at_least(
             "Each tenfold of samples helps, on average", accuracy.mean("seed").diff("training"), 0
         ),

@@ -30,7 +30,7 @@ class Settings:
     mossy: int = 20
     granules: int = 2000
     patterns: int = 300
-    passes: int = 40
+    passes: int = 20
     trials: int = 100
 
 
@@ -52,9 +52,10 @@ def separation(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
 def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
     keys = jax.random.split(key)
     # The tone leaves traces that only decay, so no mossy fibre peaks at any delay.
-    traces = 3 * np.exp(-TIME[:, None] / np.geomspace(0.05, 1.0, s.mossy))
+    traces = np.exp(-TIME[:, None] / np.geomspace(0.05, 1.0, s.mossy))
+    traces = (traces - traces.mean(0)) / traces.std(0)
     cortex = MarrAlbus(s.mossy, s.granules, len(DELAYS), key=keys[0])
-    result = learn(cortex, Delta(0.02), TEACHING, traces, repeats=s.trials)
+    result = learn(cortex, Delta(0.05), TEACHING, traces, repeats=s.trials)
     response = result.model.predict(traces)
     return separation(keys[1], s) | {
         "model": result.model,

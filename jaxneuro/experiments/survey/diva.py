@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 import xarray as xr
@@ -11,6 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 from matplotlib.figure import Figure
 
 from ... import plot
+from ...core.constraints import unwrap
 from ...io.published import read_vowels
 from ...io.runs import Claim
 from ...models.classics.speech import Speaker
@@ -62,13 +64,15 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
         """The RMS distance from the means, in SDs. Vowels are on the last axis but one."""
         return jnp.sqrt(jnp.mean(((formants - means) / spreads) ** 2, (-2, -1)))
 
-    blocked = practise(speaker.blocked("jaw", JAW), names, rate=0.0, feel=0.0).ys
+    blocked = practise(speaker.blocked("jaw", JAW), names, rate=0.0, feel=0.0, duration=1.0).ys
     shifts = np.ones((5 + 2 * s.phase, 3))
     shifts[5 : 5 + s.phase, 0] = s.shift
-    first = practise(speaker, [s.vowel] * len(shifts), shift=shifts, feel=0.0, rate=0.2).ys[..., 0]
-    numb = eqx.tree_at(lambda talker: talker.touch, speaker, jnp.zeros(()))
-    alone = practise(numb, [s.vowel] * len(shifts), shift=shifts, feel=0.0, rate=0.2).ys[..., 0]
-    onset = jnp.stack([first[:, 0], alone[:, 0]])
+
+    def adapting(touch: Array) -> Array:
+        talker = eqx.tree_at(lambda x: x.touch, speaker, touch)
+        return practise(talker, [s.vowel] * len(shifts), shift=shifts, feel=0.0, rate=0.2).ys
+
+    onset = jax.vmap(adapting)(unwrap(speaker.touch) * jnp.array([1, 0]))[:, :, 0, 0]
     return {
         "model": speaker,
         "said": onsets[-1],
@@ -88,7 +92,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
         ),
         v.at_most("Every formant of every vowel is then within half an SD", "worst", 0.5),
         v.at_most(
-            "A bite block's error falls to a quarter in one utterance",
+            "A bite block's error falls to a quarter within a second",
             bite[:, -1] / bite[:, 0],
             0.25,
         ),
@@ -109,10 +113,11 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     for name, *place in zip(results["vowel"].values, f2, f1):
         chart.annotate(name, place, (5, 5), textcoords="offset points", parse_math=False)
     chart.set(title="Vowels at onset, after practice", xlabel="F2 (Hz)", ylabel="F1 (Hz)")
-    chart.invert_xaxis(), chart.invert_yaxis()  # pyright: ignore[reportUnusedExpression]
+    chart.invert_xaxis()
+    chart.invert_yaxis()
     error = "error (the men's SDs)"
-    learning.semilogy(np.arange(s.rounds) + 1, results["learning"].T, color=plot.BLUE, alpha=0.5)
-    learning.set(title="Practice", xlabel="round", ylabel=error)
+    learning.plot(np.arange(s.rounds) + 1, results["learning"].T, color=plot.BLUE, alpha=0.5)
+    learning.set(title="Practice", xlabel="round", ylabel=error, ylim=0)
     time = results["model"][0].item().dt * np.arange(1, results.sizes["step"] + 1)
     bite.plot(time, results["bite"].T, color=plot.BLUE, alpha=0.5)
     bite.set(title="First utterances with a bite block", xlabel="time (s)", ylabel=error, ylim=0)

@@ -29,7 +29,7 @@ class Settings:
     inputs: int = 10
     samples: int = 5000
     passes: int = 4
-    presentations: int = 400_000
+    presentations: int = 160_000
 
 
 def components(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:

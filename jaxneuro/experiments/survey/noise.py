@@ -17,6 +17,10 @@ from ...training.supervised import cancel_noise, tapped
 from ..experiment import Experiment
 from .common import Verdicts, legend
 
+MISADJUSTMENT = 0.01 * 1.4**2 / (1 + 0.4**2)
+"""The noise left, over the signal's power: half the rate times the taps' total power, with the
+reference's power taken at the signal's low frequency."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
@@ -55,13 +59,11 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
 
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
-    v = Verdicts(results)
+    v, excess = Verdicts(results), results["excess"].mean() / MISADJUSTMENT
     return [
         v.at_most("The weights come within 5% of the Wiener filter", "filter_error", 0.05),
         v.at_least("The noise falls by 25 dB or more", "reduction", 25),
-        v.between(
-            "What is left is near rate x power / 2, or 1% of the signal", "excess", 0.005, 0.02
-        ),
+        v.between("What is left is as theory has it: the ratio, on average", excess, 0.8, 1.2),
     ]
 
 

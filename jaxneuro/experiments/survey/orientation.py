@@ -49,7 +49,7 @@ def measured(responses: Array, radius: int) -> dict[str, Array]:
 
 def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
     keys = jax.random.split(key)
-    naive = CorticalMap(19, 0.125, s.radius, key=keys[0])
+    naive = CorticalMap(19, 1 / 7, s.radius, key=keys[0])
     options: dict[str, Any] = {"repeats": s.passes, "save_every": 9 * s.passes, "key": keys[1]}
     trained = learn(naive, Malsburg(s.rate), drive=BARS, **options).model
     stages = (measured(sheet.predict(BARS), s.radius) for sheet in (naive, trained))

@@ -21,8 +21,8 @@ class MarrAlbus(AbstractMapping):
     share `coding` of the cells is active, and scales their activity to length one. The climbing
     fibre is the error in `Delta`: at a rate of 1, one update fits that sample exactly.
 
-    Samples should be of a size near 1. The weights, the biases and the form of the inhibition are
-    our own choices.
+    Give each input a mean near 0 and an SD near 1: a common offset makes the same cells answer
+    every sample. The weights, the biases and the form of the inhibition are our own choices.
     """
 
     mossy: Int[Array, "fan granules"]

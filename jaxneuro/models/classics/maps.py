@@ -54,7 +54,7 @@ class CorticalMap(AbstractMapping):
     excitatory cells' rates after it has been held for ten time constants, from rest.
 
     The thresholds are 1. `drive` is a cell's mean input from a sample whose values sum to 1, so
-    choose it just under 1 over a typical sample's sum. The constants are modelled on the paper's,
+    choose it near 1 over a typical sample's sum. The constants are modelled on the paper's,
     but have not been checked against it.
     """
 
