@@ -35,7 +35,7 @@ def test_every_import_is_public_and_declared():
     required = project["dependencies"] + extras["xlsx"] + extras["atlas"]
     # That package goes online when it is imported, so only its file may be read.
     declared = {re.split(r"[^\w-]", name)[0] for name in required} - {"wormneuroatlas"}
-    declared |= {"sklearn"}  # the extra `recognition`, as it is imported
+    declared |= {"sklearn", "threadpoolctl"}  # the extra `recognition`, as it is imported
     assert {name.split(".")[0] for name in imported_names()} - sys.stdlib_module_names <= declared
     assert not [name for name in imported_names() if "._" in name or ".internal" in name]
 

@@ -68,7 +68,7 @@ def test_a_key_shuffles_each_pass_and_the_answers_keep_their_rows():
 
     rows = np.arange(1.0, 11)
     ys = jn.learn(jn.LinearUnits(1), Counting(), drive=rows, repeats=2, key=KEY).ys
-    first, second = (np.reshape(ys, (2, 10)) / rows).round() - [[0], [10]]
+    first, second = (np.array(ys).reshape(2, 10) / rows).round() - [[0], [10]]
     assert sorted(first) == sorted(second) == list(range(10)) != list(first) != list(second)
 
 

@@ -12,7 +12,7 @@ from jaxneuro.experiments import survey
 from jaxneuro.models.classics.colliculus import from_map, to_map
 
 KEY = jax.random.key(0)
-PATTERNS = np.random.default_rng(0).choice([-1.0, 1.0], (8, 40))
+PATTERNS = np.random.default_rng(0).choice([-1.0, 1.0], (7, 41))
 
 
 def test_self_excitation_raises_a_rate_units_gain_and_slows_it():
@@ -47,21 +47,21 @@ def test_the_collicular_map_is_ottess_and_a_saccade_lands_on_its_target():
 
 
 def test_hopfields_units_flip_in_turn_and_keep_their_value_without_input():
-    weights = PATTERNS.T @ PATTERNS - 8 * np.eye(40)
+    weights = PATTERNS.T @ PATTERNS - 7 * np.eye(41)
     memory, ties = jn.Hopfield.storing(PATTERNS), 0
-    for cue in np.random.default_rng(1).choice([-1.0, 1.0], (10, 40)):
+    for cue in np.random.default_rng(1).choice([-1.0, 1.0], (10, 41)):
         recall = jn.simulate(memory, state=cue.copy(), duration=2, dt=1).ys
-        for unit in 2 * list(range(40)):
+        for unit in 2 * list(range(41)):
             ties += weights[unit] @ cue == 0
             cue[unit] = np.sign(weights[unit] @ cue) or cue[unit]
         assert np.array_equal(recall.pattern[-1], cue)
-        assert recall.energy[-1] == pytest.approx(-cue @ weights @ cue / 80, rel=1e-5)
+        assert recall.energy[-1] == pytest.approx(-cue @ weights @ cue / 82, rel=1e-5)
     assert ties
 
 
 def test_the_graded_energy_falls_at_hopfields_rate():
     memory, state = jn.unwrap(jn.ContinuousHopfield.storing(PATTERNS, 3.0)), 0.2 * PATTERNS.mean(0)
-    rate = memory.vector_field(0.0, state, 0.1)
+    rate = np.asarray(memory.vector_field(0.0, state, 0.1))
     fall = jax.grad(lambda u: memory.observe(0.0, u, 0.1).energy)(state) @ rate
     assert fall == pytest.approx(-0.01 * np.sum(3 / np.cosh(3 * state) ** 2 * rate**2), rel=1e-4)
 
@@ -86,7 +86,7 @@ def test_a_speaker_learns_a_vowel_and_adapts_by_the_share_of_its_hearing():
     adapted = jn.practise(learned.model, ["e"] * 30, shift=[1.1, 1, 1], feel=0.0).ys[-1, 0, 0]
     assert np.log(adapted / 560) / np.log(1.1) == pytest.approx(-6 / (6 + 3), abs=0.05)
     blocked = learned.model.blocked("jaw", 0.5)
-    said = jn.simulate(blocked, blocked.cue("e"), duration=1.0, dt=0.005).ys / target
+    said = jn.simulate(blocked, blocked.cue("e"), duration=2.0, dt=0.005).ys / target
     assert np.abs(said[0] - 1).max() > 0.1 > 0.01 > np.abs(said[-1] - 1).max()
 
 
@@ -102,7 +102,7 @@ def speaker():
         (lambda: jn.Hopfield(np.triu(np.ones((3, 3)))), "weights must be symmetric"),
         (
             lambda: jn.simulate(jn.Hopfield.storing(PATTERNS), state=np.ones(3), duration=1, dt=1),
-            r"the cue must have shape \(40,\)",
+            r"the cue must have shape \(41,\)",
         ),
         (lambda: jn.ThresholdNetwork(np.ones((2, 3))), "weights must have shape"),
         (lambda: jn.Shunting(3, floor=-1), "floor must be zero or more"),

@@ -98,12 +98,17 @@ def with_reference(results: xr.Dataset, s: Settings) -> xr.Dataset:
     """scikit-learn's network at its defaults, but for the width, on the same folds and scales."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.neural_network import MLPClassifier
+    from threadpoolctl import threadpool_limits
 
     def accuracy(x: np.ndarray, y: np.ndarray, seed: int, train: Any, test: Any) -> float:
         z, net = standardised(x, train), MLPClassifier((s.hidden,), random_state=seed)
         return float(net.fit(z[train], y[train]).score(z[test], y[test]))
 
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    # On a busy machine, BLAS's threads make such small products many times slower.
+    with (
+        threadpool_limits(1),
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+    ):
         for name, data in sets(s).items():
             scores = [
                 [accuracy(*data, seed, *fold) for fold in zip(*folds(order, s.folds))]

@@ -92,8 +92,9 @@ class AbstractART(AbstractMapping):
             w, norm = (jax.lax.dynamic_slice_in_dim(x, first, size) for x in (templates, norms))
             # |w| - |I ^ w| and 1 - choice are small, so float32 keeps digits that decide the order.
             lost = jnp.maximum(w - coded, 0).sum(1)
-            match = jnp.where(total > 0, (norm - lost) / total, norm == 0)
-            match = jnp.where(lost == 0, jnp.maximum(match, self._enclosed(norm, total)), match)
+            # A template that is the input matches fully, however the two sums were rounded.
+            same = (lost == 0) & (norm >= total * (1 - 1e-6))
+            match = jnp.where(same, 1, (norm - lost) / jnp.maximum(total, 1))
             allowed = (match >= vigilance) & (first + jnp.arange(size) < self.count)
             cost = jnp.where(allowed, (self.alpha + lost) / (self.alpha + norm), jnp.inf)
             i = cost.argmin()
@@ -102,10 +103,6 @@ class AbstractART(AbstractMapping):
 
         nothing = jnp.full((), jnp.inf, coded.dtype), self.count, jnp.ones((), coded.dtype)
         return jax.lax.fori_loop(0, -(-self.count // size), block, nothing)[1:]
-
-    def _enclosed(self, norm: Array, total: Array) -> Array:
-        """1 for a template that is the input itself, whose match may have been rounded below it."""
-        return (norm >= total * (1 - 1e-6)).astype(norm.dtype)
 
     def __call__(self, sample: Sample) -> Category:
         return self.search(self.coded(sample), self.vigilance)[0]
@@ -132,7 +129,7 @@ class ART1(AbstractART):
         self.categories, self.vigilance, self.alpha = _fresh(inputs, 1, vigilance, alpha)
 
     @property
-    def inputs(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
+    def inputs(self) -> int:
         return self.categories.templates.shape[-1]
 
     def accepts(self, values: Any) -> Any:
@@ -146,7 +143,7 @@ class AbstractFuzzy(AbstractART):
     """With complement coding, I = (x, 1 - x), so that each category is a box."""
 
     @property
-    def inputs(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
+    def inputs(self) -> int:
         return self.categories.templates.shape[-1] // 2
 
     def coded(self, sample: Sample) -> Coded:

@@ -76,7 +76,7 @@ class CorticalMap(AbstractMapping):
         self.cortex = ThresholdNetwork(_lateral(radius), threshold, tau)
 
     @property
-    def inputs(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
+    def inputs(self) -> int:
         return len(self.afferent)
 
     def accepts(self, values: Any) -> Any:
@@ -116,7 +116,7 @@ class SelfOrganisingMap(AbstractMapping):
         return cls(samples[jax.random.randint(key, shape, 0, len(samples))])
 
     @property
-    def inputs(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
+    def inputs(self) -> int:
         return len(self.weights)
 
     @property

@@ -38,7 +38,7 @@ class LinearUnits(AbstractMapping):
         self.readout = jax.random.normal(key, shape) / inputs**0.5 if random else jnp.zeros(shape)
 
     @property
-    def inputs(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
+    def inputs(self) -> int:
         return len(self.readout) - self.bias
 
     def features(self, sample: Sample) -> Float[Array, " features"]:
@@ -92,7 +92,7 @@ class McCullochPitts(AbstractMapping):
         return cls((detectors, needed), (table, 1.0))
 
     @property
-    def inputs(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
+    def inputs(self) -> int:
         return len((*self.hidden, self.readout)[0]) - 1
 
     def features(self, sample: Sample) -> Float[Array, " features"]:
@@ -151,7 +151,7 @@ class Feedforward(AbstractMapping):
         self.activation = activation
 
     @property
-    def inputs(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
+    def inputs(self) -> int:
         return self.layers[0].weight.shape[1]
 
     def features(self, sample: Sample) -> Float[Array, " features"]:
