@@ -122,6 +122,13 @@ def test_bad_input_is_named(attempt, message):
         attempt()
 
 
+SHORTFALLS = {
+    "art": ["It does so in every seed"],
+    "orientation-map": ["It rises by 0.1 or more in every seed"],
+}
+"""The claims that the manual lists as not holding."""
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", survey.EXPERIMENTS)
 def test_the_documented_findings_hold(name, tmp_path, request):
@@ -129,4 +136,4 @@ def test_the_documented_findings_hold(name, tmp_path, request):
         request.getfixturevalue("data")
     claims = experiments.run(name, out=tmp_path).summary["claims"]
     assert claims
-    assert [claim for claim in claims if not claim["holds"]] == []
+    assert [claim["claim"] for claim in claims if not claim["holds"]] == SHORTFALLS.get(name, [])

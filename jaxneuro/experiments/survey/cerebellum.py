@@ -30,7 +30,7 @@ class Settings:
     mossy: int = 20
     granules: int = 2000
     patterns: int = 300
-    passes: int = 20
+    passes: int = 40
     trials: int = 100
 
 

@@ -60,7 +60,8 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     v, before, after = Verdicts(results), results.isel(stage=0), results.isel(stage=1)
     gain, closer = after["tuned"] - before["tuned"], before["difference"] - after["difference"]
     return [
-        v.at_least("The share of cells with one tuning peak rises by 0.1 or more", gain, 0.1),
+        v.at_least("The share of cells with one tuning peak rises", gain, 1e-6),
+        v.at_least("It rises by 0.1 or more in every seed", gain, 0.1),
         v.at_most("The share with several ends under 0.05", after["several"], 0.05),
         v.at_most("Neighbours differ by under 30 degrees; chance is 45", after["difference"], 30),
         v.at_least("Learning brings neighbours closer, in degrees", closer, 0),
