@@ -16,7 +16,7 @@ from ...core.system import AbstractSystem, Time
 Sheet = Float[Array, "u v"]
 Pairs = Float[Array, "... 2"]
 
-FOVEA, SCALES = 3.0, np.array([1.4, 1.8])
+FOVEA, SCALES = 3.0, (1.4, 1.8)
 """Ottes et al.'s (1986) A in degrees, and Bu and Bv in mm."""
 NEAREST, FARTHEST = 1.0, 60.0
 """The amplitudes, in degrees, that the sheet covers with a margin."""
@@ -27,12 +27,12 @@ def to_map(saccades: Any) -> Pairs:
     """From horizontal and vertical degrees to millimetres on the colliculus."""
     x, y = jnp.moveaxis(jnp.asarray(saccades, float), -1, 0)
     place = jnp.log(jax.lax.complex(x + FOVEA, y) / FOVEA)
-    return jnp.stack([place.real, place.imag], -1) * SCALES
+    return jnp.stack([place.real, place.imag], -1) * jnp.array(SCALES)
 
 
 def from_map(places: Any) -> Pairs:
     """From millimetres on the colliculus to horizontal and vertical degrees."""
-    u, v = jnp.moveaxis(jnp.asarray(places) / SCALES, -1, 0)
+    u, v = jnp.moveaxis(jnp.asarray(places) / jnp.array(SCALES), -1, 0)
     return FOVEA * jnp.stack([jnp.exp(u) * jnp.cos(v) - 1, jnp.exp(u) * jnp.sin(v)], -1)
 
 
