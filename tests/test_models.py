@@ -36,6 +36,8 @@ SHIPPED = {
     "worm": lambda: (jn.ClosedLoop(jn.LinearNetwork.random(key=KEY), jn.Worm()), 0.0, 0.05),
     "tanh": lambda: (jn.TanhNetwork.random(4, key=KEY), 0.5, 0.02),
     "klinotaxis": lambda: (jn.Klinotaxis.random(spread=0.2, key=KEY), 0.002, 0.005),
+}
+CLASSICS = {
     "threshold": lambda: (jn.ThresholdNetwork([[0.5, 1.0], [-1.0, 0.2]], 0.1), 1.0, 5e-4),
     "shunting": lambda: (
         jn.Shunting(3, feedback=jn.Positive(1.0), power=2, half=0.3),
@@ -48,9 +50,9 @@ SHIPPED = {
 }
 
 
-@pytest.fixture(params=SHIPPED)
+@pytest.fixture(params=[*SHIPPED, *(pytest.param(x, marks=pytest.mark.slow) for x in CLASSICS)])
 def case(request):
-    return SHIPPED[request.param]()
+    return (SHIPPED | CLASSICS)[request.param]()
 
 
 def test_contract_plain_diffeqsolve_agrees(case):

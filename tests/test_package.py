@@ -52,7 +52,8 @@ def test_importing_is_light_and_changes_no_setting():
 
 
 def test_the_extras_are_loaded_only_when_needed():
-    code = "import sys, jaxneuro.experiments; assert not {'openpyxl', 'h5py', 'sklearn'} & {*sys.modules}"
+    extras = {"openpyxl", "h5py", "sklearn"}
+    code = f"import sys, jaxneuro.experiments; assert not {extras} & sys.modules.keys()"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

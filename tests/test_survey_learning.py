@@ -228,6 +228,15 @@ def test_the_sheet_is_wired_by_distance_and_its_rule_keeps_each_cells_sum():
     assert_close(result.model.afferent, 3 * grown / grown.sum(0), 1e-5)
 
 
+def test_new_samples_and_rates_compile_nothing(compilations):
+    net, cerebellum = jn.Feedforward((3, 4, 3), "relu", key=KEY), jn.MarrAlbus(3, 500, key=KEY)
+    for rate in 0.1, 0.2:
+        compilations.clear()
+        jn.backprop(net, CLASSES, rate * POINTS, steps=2, learning_rate=rate)
+        jn.learn(cerebellum, jn.Delta(rate), [0.7], rate * POINTS[:1])
+    assert not compilations
+
+
 def teach(model, rule, target=None, samples=POINTS, **options):
     return lambda: jn.learn(model(), rule, target, samples, **options)
 

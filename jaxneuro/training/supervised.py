@@ -54,12 +54,13 @@ def backprop(
         require_rows("target", target := as_samples("target", target, outputs), len(samples))
     if loss == "binary":
         require("target", target, lambda x: (x >= 0) & (x <= 1), "from 0 to 1")
+    return fit(network, _loss, samples, target, 1.0 * decay, loss, steps=steps, **options)
 
-    def total(network: Feedforward, samples: Batch, target: Array, decay: Array) -> Array:
-        size = sum(jnp.sum(layer.weight**2) for layer in network.layers)
-        return LOSSES[loss](jax.vmap(network)(samples), target).mean() + decay * size / 2
 
-    return fit(network, total, samples, target, 1.0 * decay, steps=steps, **options)
+@eqx.filter_jit  # Traced afresh, its custom derivative rules would make every fit compile again.
+def _loss(network: Feedforward, samples: Batch, target: Array, decay: Array, kind: str) -> Array:
+    size = sum(jnp.sum(layer.weight**2) for layer in network.layers)
+    return LOSSES[kind](jax.vmap(network)(samples), target).mean() + decay * size / 2
 
 
 def tapped(signal: Any, taps: int) -> Float[Array, "samples taps"]:

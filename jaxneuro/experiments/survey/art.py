@@ -67,13 +67,15 @@ def inside(points: Array) -> Array:
 def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
     keys = jax.random.split(key, 4)
     points, test = (jax.random.uniform(k, (n, 2)) for k, n in zip(keys, (s.training, 2000)))
-    rule, accuracies, counts, artmap = Resonance(capacity=s.capacity), [], [], FuzzyARTMAP(2)
-    for size in coords(s)["training"]:
-        mask = np.arange(s.training) < size
+
+    def taught(size: Array) -> tuple[Array, FuzzyARTMAP]:
+        rule, mask = Resonance(capacity=s.capacity), jnp.arange(s.training) < size
         artmap = learn(FuzzyARTMAP(2), rule, inside(points), points, mask=mask).model
-        accuracies.append(jnp.mean(artmap.predict(test) == inside(test)))
-        counts.append(artmap.count)
-    results = {"model": artmap, "accuracy": jnp.stack(accuracies), "boxes": jnp.stack(counts)}
+        return jnp.mean(artmap.predict(test) == inside(test)), artmap
+
+    accuracies, artmaps = jax.lax.map(taught, coords(s)["training"])
+    model = jax.tree.map(lambda array: array[-1], artmaps)
+    results = {"model": model, "accuracy": accuracies, "boxes": artmaps.count}
     return results | binary(keys[2], s) | fuzzy(keys[3], s)
 
 

@@ -57,7 +57,7 @@ class MarrAlbus(AbstractMapping):
     def features(self, sample: Sample) -> Float[Array, " granules"]:
         """The granule cells' activity."""
         sums = jnp.sum(sample[self.mossy] * unwrap(self.synapses), 0) + unwrap(self.biases)
-        active = jax.nn.relu(sums - sums.mean() - unwrap(self.threshold) * sums.std())
+        active = jnp.maximum(sums - sums.mean() - unwrap(self.threshold) * sums.std(), 0)
         return active * jax.lax.rsqrt(jnp.sum(active**2) + 1e-12)
 
     def __call__(self, sample: Sample) -> Float[Array, " outputs"]:
