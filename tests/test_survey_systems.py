@@ -44,6 +44,8 @@ def test_the_collicular_map_is_ottess_and_a_saccade_lands_on_its_target():
     for target in [10.0, 5.0], [0.0, -40.0], [2.0, 0.0], [59.0, 0.0]:
         saccade = jn.simulate(field, field.stimulus(target), duration=0.1, dt=0.002).ys[-1]
         assert_close(saccade, np.array(target), 0.05)
+    unlit = jn.simulate(field, field.stimulus([9, 0], 0.0), duration=0.1, dt=0.002)
+    assert np.abs(unlit.ys[-1]).max() < 0.1
 
 
 def test_hopfields_units_flip_in_turn_and_keep_their_value_without_input():
@@ -102,9 +104,14 @@ def speaker():
         (lambda: jn.Hopfield(np.triu(np.ones((3, 3)))), "weights must be symmetric"),
         (
             lambda: jn.simulate(jn.Hopfield.storing(PATTERNS), state=np.ones(3), duration=1, dt=1),
-            r"the cue must have shape \(41,\)",
+            r"the cue must be an array of shape \(41,\)",
         ),
         (lambda: jn.ThresholdNetwork(np.ones((2, 3))), "weights must have shape"),
+        (
+            lambda: jn.simulate(jn.Shunting(3), [10.0, 20.0, 5.0], duration=0.02, dt=1e-3),
+            "Shunting diverged .* a dt below",
+        ),
+        (lambda: jn.Hopfield([[-1, 0], [0, 0]]), "diagonal of weights must be zero or more"),
         (lambda: jn.Shunting(3, floor=-1), "floor must be zero or more"),
         (lambda: jn.BasalGanglia(dopamine=2), "dopamine must be from 0 to 1"),
         (lambda: jn.Colliculus().stimulus([-5, 0]), "horizontal part must be zero or more"),

@@ -36,8 +36,10 @@ class AbstractMapping(eqx.Module):
     domain: ClassVar[str] = "finite"
     """What `accepts` asks, in words."""
 
-    inputs: eqx.AbstractVar[int]
-    """How many values a sample has."""
+    @property
+    @abc.abstractmethod
+    def inputs(self) -> int:
+        """How many values a sample has."""
 
     @abc.abstractmethod
     def __call__(self, sample: Sample) -> PyTree:

@@ -109,14 +109,19 @@ class _Progress(NamedTuple):
 @eqx.filter_jit
 @jax.default_matmul_precision("highest")
 def _begin(
-    model: Any, rule: AbstractRule, samples: Batch, lesson: Lesson, state: State, save_every: int
+    model: AbstractMapping,
+    rule: AbstractRule,
+    samples: Batch,
+    lesson: Lesson,
+    state: State,
+    save_every: int,
 ) -> tuple[_Job, _Progress]:
     job = _Job(unwrap(model), rule, samples, lesson, _shuffled(lesson, state), save_every)
     moment = job.moment(job.model, samples[0], lesson.row(jnp.int32(0)), 0)
     if moment.target is not None and moment.target.size != jnp.size(moment.output):
         raise ValueError(
             f"target must have shape (samples, {jnp.size(moment.output)}), "
-            f"but has {np.shape(lesson.target)}."
+            f"but has ({lesson.rows}, {moment.target.size})."
         )
     memory = rule.init(job.model, moment)
     if state.learning is not None:

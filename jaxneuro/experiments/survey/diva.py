@@ -40,7 +40,7 @@ class Settings:
 
 def vowels(s: Settings) -> dict[str, Any]:
     table = read_vowels(s.data)
-    men = table[table["type"] == "m"].groupby("vowel", sort=False)[["f1", "f2", "f3"]]
+    men: Any = table[table["type"] == "m"].groupby("vowel", sort=False)[["f1", "f2", "f3"]]
     means, spreads = men.mean(), np.asarray(men.std())
     if not len(means) or not np.isfinite(spreads).all():
         raise ValueError("The table must have two or more rows of type m for each of its vowels.")

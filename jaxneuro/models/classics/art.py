@@ -53,7 +53,7 @@ def _resized(old: Categories, room: int) -> Categories:
         return jnp.zeros((room, *x.shape[1:]), x.dtype).at[: len(x)].set(x[:room])
 
     lost = jnp.maximum(old.count - room, 0)
-    arrays = map(fitted, (old.templates, old.norms, old.labels))
+    arrays = fitted(old.templates), fitted(old.norms), fitted(old.labels)
     return Categories(*arrays, old.count - lost, old.refused + lost)
 
 

@@ -31,7 +31,7 @@ class MarrAlbus(AbstractMapping):
     threshold: Parameter
     """In SDs above the mean."""
     readout: Float[Array, "granules outputs"]
-    inputs: int = eqx.field(static=True)
+    fibres: int = eqx.field(static=True)
 
     def __init__(
         self,
@@ -48,11 +48,15 @@ class MarrAlbus(AbstractMapping):
         require_count("granules", granules, least=2)
         require("coding", coding, lambda share: (share > 0) & (share < 1), "between 0 and 1")
         keys, shape = jax.random.split(key, 3), (fan_in, granules)
-        self.inputs, self.mossy = int(inputs), jax.random.randint(keys[0], shape, 0, inputs)
+        self.fibres, self.mossy = int(inputs), jax.random.randint(keys[0], shape, 0, inputs)
         self.synapses = Frozen(jax.random.uniform(keys[1], shape) * 2 / fan_in**0.5)
         self.biases = Frozen(0.3 * jax.random.normal(keys[2], (granules,)))
         self.threshold = constant("coding", -ndtri(jnp.asarray(coding, float)))
         self.readout = jnp.zeros((granules, outputs))
+
+    @property
+    def inputs(self) -> int:
+        return self.fibres
 
     def features(self, sample: Sample) -> Float[Array, " granules"]:
         """The granule cells' activity."""

@@ -43,7 +43,7 @@ class Colliculus(AbstractSystem):
 
     The rate r is sigmoid(10 a), G is a Gaussian of SD `width`, and lengths are in mm. `stimulus`
     makes the drive. The output is the saccade in degrees: the mean of the sites' vectors, weighted
-    by their rates. It means something once a hill of activity stands, after some 5 tau.
+    by the cubes of their rates. It is zero until a hill of activity rises, and takes 10 tau.
 
     The map is Ottes et al.'s. The field's constants are our own choices.
     """
@@ -118,5 +118,6 @@ class Colliculus(AbstractSystem):
         return (near - far + drive - REST - state) / unwrap(self.tau)
 
     def observe(self, t: Time, state: Sheet, drive: Sheet) -> Float[Array, " 2"]:
-        rates = self.rates(state)[..., None]
-        return jnp.sum(rates * from_map(self.sites()), (0, 1)) / (rates.sum() + 1e-20)
+        # The cube silences the resting activity, which covers far more of the sheet than a hill.
+        votes = self.spacing**2 * self.rates(state)[..., None] ** 3
+        return jnp.sum(votes * from_map(self.sites()), (0, 1)) / (votes.sum() + 1e-3)

@@ -12,6 +12,7 @@ from ...core.constraints import Parameter, positive_constant, unwrap
 from ...core.mapping import as_samples
 from ...core.memory import require_memory
 from ...core.system import AbstractSystem, Time
+from .networks import square_matrix
 
 Units = Float[Array, " units"]
 
@@ -31,14 +32,16 @@ def hebbian_weights(patterns: Any) -> Float[Array, "units units"]:
     return jnp.fill_diagonal(products, 0, inplace=False) / units
 
 
+def _symmetric(weights: Any) -> Parameter:
+    weights = square_matrix("weights", weights)
+    require("weights", unwrap(weights), lambda w: abs(w - w.T) <= 1e-6 * abs(w).max(), "symmetric")
+    return weights
+
+
 class AbstractHopfield(AbstractSystem):
     """Give the cue as `simulate`'s `state`. The trace is a `Recall`. The drive is a bias."""
 
     weights: eqx.AbstractVar[Parameter]
-
-    def __check_init__(self) -> None:
-        weights = as_samples("weights", unwrap(self.weights), len(unwrap(self.weights)))
-        require("weights", weights, lambda w: abs(w - w.T) <= 1e-6 * abs(w).max(), "symmetric")
 
     def initial_state(self) -> Units:
         return jnp.zeros(len(unwrap(self.weights)))
@@ -63,14 +66,23 @@ class Hopfield(AbstractHopfield):
 
     weights: Parameter
 
+    def __init__(self, weights: Any) -> None:
+        self.weights = _symmetric(weights)
+        require(
+            "The diagonal of weights",
+            jnp.diag(unwrap(self.weights)),
+            lambda w: w >= 0,
+            "zero or more",
+        )
+
     @classmethod
     def storing(cls, patterns: Any) -> Self:
         """A memory of the rows of `patterns`, by Hebb's rule."""
         return cls(hebbian_weights(patterns))
 
     def vector_field(self, t: Time, state: Units, drive: Any) -> None:
-        if state.shape != (units := (len(unwrap(self.weights)),)):
-            raise ValueError(f"the cue must have shape {units}")
+        if getattr(state, "shape", None) != (units := (len(unwrap(self.weights)),)):
+            raise ValueError(f"the cue must be an array of shape {units}")
 
     def update(
         self, t: Time, state: Units, drive: Any, dt: float, key: PRNGKeyArray | None
@@ -102,8 +114,8 @@ class ContinuousHopfield(AbstractHopfield):
     gain: Parameter
     tau: Parameter
 
-    def __init__(self, weights: Parameter, gain: Any = 10.0, tau: Any = 0.01) -> None:
-        self.weights = weights
+    def __init__(self, weights: Any, gain: Any = 10.0, tau: Any = 0.01) -> None:
+        self.weights = _symmetric(weights)
         self.gain, self.tau = positive_constant("gain", gain), positive_constant("tau", tau)
 
     @classmethod

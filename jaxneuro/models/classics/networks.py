@@ -36,7 +36,8 @@ class ThresholdNetwork(AbstractSystem):
         if isinstance(weights, FanIn):
             self.weights, units = weights, weights.units
         else:
-            self.weights = _matrix("weights", weights, units := len(np.atleast_1d(unwrap(weights))))
+            self.weights = square_matrix("weights", weights)
+            units = len(unwrap(self.weights))
         self.afferent = None if afferent is None else _matrix("afferent", afferent, units)
         self.threshold = constant("threshold", threshold, (units,))
         self.tau = positive_constant("tau", tau, (units,))
@@ -64,6 +65,11 @@ class ThresholdNetwork(AbstractSystem):
         return (jax.nn.relu(recurrent + drive - unwrap(self.threshold)) - state) / unwrap(self.tau)
 
 
+def square_matrix(name: str, value: Any) -> Parameter:
+    """Checked, and still in its wrapper if it has one."""
+    return _matrix(name, value, len(unwrap(value)) if np.ndim(unwrap(value)) else 1)
+
+
 def _matrix(name: str, value: Any, columns: int) -> Parameter:
     checked = as_samples(name, unwrap(value), columns)
     return value if isinstance(value, eqx.Module) else jnp.asarray(checked)  # pyright: ignore
@@ -79,7 +85,8 @@ class Shunting(AbstractSystem):
     total drive. With it, a pattern outlasts its drive: power 1 keeps its ratios, power 2 its
     largest entry alone, and a sigmoid those above a threshold. The drive must not be negative.
 
-    Strong drives make it fast: keep dt below tau / (decay + S), or use an implicit solver.
+    Strong drives make it fast: keep dt below tau / (decay + S), or use a step-size controller. The
+    true activity stays from -floor to ceiling, so a run that strays far outside counts as diverged.
     """
 
     decay: Parameter
@@ -127,3 +134,7 @@ class Shunting(AbstractSystem):
         excited = (unwrap(self.ceiling) - state) * own
         inhibited = (state + unwrap(self.floor)) * (own.sum() - own)
         return (excited - inhibited - unwrap(self.decay) * state) / unwrap(self.tau)
+
+    def observe(self, t: Time, state: Units, drive: Any) -> Units:
+        span = unwrap(self.ceiling) + unwrap(self.floor)
+        return jnp.where(jnp.abs(state) <= 2 * span, state, jnp.nan)
