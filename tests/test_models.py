@@ -50,7 +50,7 @@ CLASSICS = {
 }
 
 
-@pytest.fixture(params=[*SHIPPED, *(pytest.param(x, marks=pytest.mark.slow) for x in CLASSICS)])
+@pytest.fixture(params=[*SHIPPED, *(pytest.param(x, marks=pytest.mark.smoke) for x in CLASSICS)])
 def case(request):
     return (SHIPPED | CLASSICS)[request.param]()
 

@@ -1,5 +1,6 @@
 """The survey's systems against closed forms, and the findings of its experiments."""
 
+import diffrax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -35,6 +36,12 @@ def test_the_basal_ganglia_rest_and_select_at_their_equilibria():
     assert_close(
         settled(np.array([0.4, 0.6, 0, 0, 0, 0])), np.array([0.2335, 0.0415, 0.4775]), 1e-3
     )
+
+
+def test_many_channels_of_the_basal_ganglia_need_no_shorter_step():
+    ganglia, saliences = jn.BasalGanglia(600), np.random.default_rng(0).uniform(0, 0.6, 600)
+    fine = jn.simulate(ganglia, saliences, duration=2, dt=5e-4, solver=diffrax.Heun()).ys[-1]
+    assert_close(jn.simulate(ganglia, saliences, duration=2, dt=0.01).ys[-1], fine, 1e-3)
 
 
 def test_the_collicular_map_is_ottess_and_a_saccade_lands_on_its_target():

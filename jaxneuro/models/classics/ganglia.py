@@ -1,5 +1,6 @@
 """Action selection in the basal ganglia (Gurney, Prescott & Redgrave 2001)."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -9,6 +10,7 @@ from jaxtyping import Array, Float
 from ...core.checks import require, require_count
 from ...core.constraints import Parameter, constant, positive_constant, unwrap
 from ...core.system import AbstractSystem, Time
+from ...integrate.solvers import LinearlyImplicit
 
 Channels = Float[Array, " channels"]
 
@@ -34,7 +36,7 @@ class BasalGanglia(AbstractSystem):
         D2: (1 - dopamine) c      GPe: diffuse S - D2
 
     The constants are those of Humphries's code (ModelDB 83560). They are frozen, unless given in a
-    wrapper. STN and GPe ring faster with more channels: keep dt below tau / sqrt(channels).
+    wrapper. STN and GPe ring faster with more channels, so the solver takes their loop implicitly.
     """
 
     dopamine: Parameter
@@ -78,3 +80,19 @@ class BasalGanglia(AbstractSystem):
 
     def observe(self, t: Time, state: Nuclei, drive: Channels) -> Channels:
         return self.outputs(state).gpi
+
+    def solver(self) -> LinearlyImplicit:
+        return LinearlyImplicit(self)
+
+    def resolvent(self, h: Any) -> Callable[[Nuclei, Nuclei], Nuclei]:
+        """For the leaks, and the loop as it is with every channel of STN and GPe in its range."""
+        k = h / unwrap(self.tau)
+        share, spread = k / (1 + k), unwrap(self.diffuse) * k / (1 + k)
+
+        def solve(x: Nuclei, _: Nuclei) -> Nuclei:
+            x = Nuclei(*(part / (1 + k) for part in x))
+            total = jnp.sum(x.stn - share * x.gpe) / (1 + self.channels * share * spread)
+            gpe = x.gpe + spread * total
+            return x._replace(stn=x.stn - share * gpe, gpe=gpe)
+
+        return solve
