@@ -79,10 +79,10 @@ class Pattern(NamedTuple):
 
 def _trials(table: Any, loop: bool) -> list[np.ndarray]:
     """Each trial's rows, in order of time."""
-    trial = np.unique(np.asarray(table["trial"]), return_inverse=True)[1]
+    names, trial = np.unique(np.asarray(table["trial"]), return_inverse=True)
     trials = np.split(np.lexsort((table["time"], trial)), np.bincount(trial).cumsum()[:-1])
-    if min(map(len, trials)) < 4:
-        raise ValueError("Each trial needs four rows or more.")
+    if short := [name for name, rows in zip(names.tolist(), trials) if len(rows) < 4]:
+        raise ValueError(f"Each trial needs four rows or more, and trial {short[0]!r} has fewer.")
     if loop and len(trials) > 1:
         raise ValueError(f"A loop is one trial, but the table has {len(trials)}.")
     return trials
