@@ -42,6 +42,15 @@ def exponential(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
     return jnp.eye(len(matrix)) + jax.lax.fori_loop(0, 40, square, less_one)
 
 
+def conjugate_gradients(
+    matrix: Callable, b: Float[Array, " n"], preconditioner: Callable, tolerance: float = 1e-6
+) -> Float[Array, " n"]:
+    """Solve a positive definite system, given as a function."""
+    # The method squares its residual, which would underflow as a circuit comes to rest.
+    size = jax.lax.stop_gradient(jnp.abs(b).max()) + 1e-30
+    return size * jax.scipy.sparse.linalg.cg(matrix, b / size, tol=tolerance, M=preconditioner)[0]
+
+
 def _safely(function: Callable) -> Callable:
     return sequential_vmap(function) if jax.default_backend() == "cpu" else function
 

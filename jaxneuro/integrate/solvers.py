@@ -1,5 +1,6 @@
-"""One fixed step of a Diffrax solver, as an increment; and a solver for stiff linear coupling."""
+"""One fixed step of a Diffrax solver, as an increment; and solvers for stiff circuits and cells."""
 
+import abc
 from collections.abc import Callable
 from typing import Any, ClassVar, Protocol, cast
 
@@ -21,13 +22,40 @@ def combine(base: PyTree, *terms: tuple[Any, PyTree]) -> PyTree:
     return base
 
 
+GAMMA = 1 - 0.5**0.5
+"""The fraction of a step that makes two implicit stages L-stable and of second order."""
+
+
+class AbstractIncremental(diffrax.AbstractSolver[Any]):
+    """A fixed-step solver of second order that gives its step as a change, for compensated sums."""
+
+    term_structure: ClassVar = diffrax.ODETerm
+    interpolation_cls: ClassVar = diffrax.LocalLinearInterpolation
+
+    @abc.abstractmethod
+    def stepped(self, prepared: Any, field: Field, y: PyTree, dt: Any, base: PyTree) -> PyTree:
+        """`base` plus the change of y over one step. `prepared` comes from `init`."""
+
+    def order(self, terms: Any) -> int:
+        return 2
+
+    def step(
+        self, terms: Any, t0: Any, t1: Any, y0: PyTree, args: Any, solver_state: Any, made_jump: Any
+    ) -> tuple[PyTree, None, dict[str, PyTree], Any, Any]:
+        y1 = self.stepped(solver_state, lambda t, y: terms.vf(t0 + t, y, args), y0, t1 - t0, y0)
+        return y1, None, {"y0": y0, "y1": y1}, solver_state, diffrax.RESULTS.successful
+
+    def func(self, terms: Any, t0: Any, y0: PyTree, args: Any) -> PyTree:
+        return terms.vf(t0, y0, args)
+
+
 class StiffPart(Protocol):
     def resolvent(self, h: Any) -> Callable[[PyTree, PyTree], PyTree]:
         """The map (x, y) -> (I - h A)^-1 x, as a pytree. A is the stiff linear part at state y."""
         ...
 
 
-class LinearlyImplicit(diffrax.AbstractSolver[Any]):
+class LinearlyImplicit(AbstractIncremental):
     """Heun's method, made stable for a stiff linear part A of the vector field, at a fixed step.
 
     This is the Rosenbrock method ROS2. With M = (I - gamma dt A)^-1 and gamma = 1 - 1/sqrt(2):
@@ -38,30 +66,75 @@ class LinearlyImplicit(diffrax.AbstractSolver[Any]):
     """
 
     stiff: StiffPart
-    term_structure: ClassVar = diffrax.ODETerm
-    interpolation_cls: ClassVar = diffrax.LocalLinearInterpolation
-
-    def order(self, terms: Any) -> int:
-        return 2
 
     def init(self, terms: Any, t0: Any, t1: Any, y0: PyTree, args: Any) -> Any:
-        return self.stiff.resolvent((1 - 0.5**0.5) * (t1 - t0))
+        return self.stiff.resolvent(GAMMA * (t1 - t0))
 
-    def step(
-        self, terms: Any, t0: Any, t1: Any, y0: PyTree, args: Any, solver_state: Any, made_jump: Any
-    ) -> tuple[PyTree, None, dict[str, PyTree], Any, Any]:
-        y1 = _rosenbrock(solver_state, lambda t, y: terms.vf(t0 + t, y, args), y0, t1 - t0, y0)
-        return y1, None, {"y0": y0, "y1": y1}, solver_state, diffrax.RESULTS.successful
-
-    def func(self, terms: Any, t0: Any, y0: PyTree, args: Any) -> PyTree:
-        return terms.vf(t0, y0, args)
+    def stepped(self, prepared: Any, field: Field, y: PyTree, dt: Any, base: PyTree) -> PyTree:
+        first = prepared(field(0.0, y), y)
+        ahead = combine(y, (dt, first))
+        second = prepared(combine(field(dt, ahead), (-2, first)), ahead)
+        return combine(base, (1.5 * dt, first), (0.5 * dt, second))
 
 
-def _rosenbrock(resolvent: Callable, field: Field, y: PyTree, dt: Any, base: PyTree) -> PyTree:
-    first = resolvent(field(0.0, y), y)
-    ahead = combine(y, (dt, first))
-    second = resolvent(combine(field(dt, ahead), (-2, first)), ahead)
-    return combine(base, (1.5 * dt, first), (0.5 * dt, second))
+class Gated(Protocol):
+    """Equations that are linear in the gates at fixed voltages, and the other way round."""
+
+    def relaxation(self, state: PyTree) -> PyTree:
+        """For each gate x, the r in dx/dt = a - r x; and `None` for the voltages."""
+        ...
+
+    def implicit(self, h: Any, state: PyTree) -> Callable[[PyTree], PyTree]:
+        """The map x -> (I - h A)^-1 x, where A is the voltages' Jacobian at fixed gates.
+
+        x has the state's structure, with `None` for the gates.
+        """
+        ...
+
+
+class Staggered(AbstractIncremental):
+    """Gates and voltages take turns, each under a linear equation, at a fixed step.
+
+    The gates relax at the present voltages. Then, with M = (I - gamma dt A)^-1 at the new gates:
+
+        v <- v + dt (gamma M + (1 - gamma) M M) f(t + dt / 2, v, gates),   gamma = 1 - 1/sqrt(2)
+
+    The gates in the state thus lag half a step behind the voltages, and both are of second order
+    from a start at which the gates are steady. Both turns are L-stable, so that fine compartments
+    do not ring as they do under Crank-Nicolson. A step evaluates the gates' rates once.
+    """
+
+    gated: Gated
+
+    def init(self, terms: Any, t0: Any, t1: Any, y0: PyTree, args: Any) -> None:
+        return None
+
+    def stepped(self, prepared: None, field: Field, y: PyTree, dt: Any, base: PyTree) -> PyTree:
+        def each(function: Callable, *trees: PyTree) -> PyTree:
+            return jax.tree.map(function, *trees, is_leaf=lambda x: x is None)
+
+        def relaxed(r: Array | None, rate: Array | None) -> Array | None:
+            if r is None or rate is None:
+                return None
+            return (dt * rate * _mean_decay(dt * r)).astype(rate.dtype)
+
+        gates = each(relaxed, self.gated.relaxation(y), field(0.0, y))
+        ahead = eqx.apply_updates(y, gates)
+        rates = each(lambda x, rate: rate if x is None else None, gates, field(dt / 2, ahead))
+        solve = self.gated.implicit(GAMMA * dt, ahead)
+        once = solve(rates)
+        voltages = jax.tree.map(
+            lambda rate, a, b: (dt * (GAMMA * a + (1 - GAMMA) * b)).astype(rate.dtype),
+            *(rates, once, solve(once)),
+        )
+        return eqx.apply_updates(eqx.apply_updates(base, gates), voltages)
+
+
+def _mean_decay(z: Array) -> Array:
+    """(1 - exp(-z)) / z, with a cubic for exp(z): no 0/0, and no gate leaves [0, 1]."""
+    capped = jnp.minimum(z, 1e4)
+    series = 1 + capped * (1 / 2 + capped * (1 / 6))
+    return series / (1 + z * series)
 
 
 def one_step(solver: diffrax.AbstractSolver[Any]) -> diffrax.AbstractSolver[Any]:
@@ -122,8 +195,8 @@ def increment(
         for node, row in zip(nodes, rows):
             rates.append(field(node * dt, advanced(y, row)))
         return advanced(owed, solution)
-    if isinstance(solver, LinearlyImplicit):
-        return _rosenbrock(prepared, field, y, dt, owed)
+    if isinstance(solver, AbstractIncremental):
+        return solver.stepped(prepared, field, y, dt, owed)
     finder: Any = getattr(solver, "root_finder", None)
     if finder is not None and not eqx.is_array_like(finder.rtol):
         solver, field, dt = _with_tolerances(solver, field, y, dt)

@@ -1,7 +1,7 @@
 """Any controller in closed loop with any body."""
 
 import abc
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import diffrax
@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from ..core.checks import require_shape
 from ..core.constraints import Parameter, constant, unwrap
 from ..core.system import AbstractSystem, Time
-from ..integrate.solvers import LinearlyImplicit
+from ..integrate.solvers import LinearlyImplicit, Staggered
 from .circuit import GradedCircuit
 
 
@@ -101,13 +101,15 @@ class ClosedLoop(AbstractSystem):
 
     def solver(self) -> diffrax.AbstractSolver[Any]:
         own = self.controller.solver()
+        if isinstance(own, Staggered):
+            return Staggered(_OnController(own.gated))
         return (
             LinearlyImplicit(_OnController(own.stiff)) if isinstance(own, LinearlyImplicit) else own
         )
 
 
 class _OnController(eqx.Module):
-    """The controller's stiff part, or its resolvent, as the loop's."""
+    """The controller's stiff or gated part, or its resolvent, as the loop's."""
 
     inner: Any
 
@@ -116,6 +118,15 @@ class _OnController(eqx.Module):
 
     def __call__(self, x: LoopState, at: LoopState) -> LoopState:
         return x._replace(controller=self.inner(x.controller, at.controller))
+
+    def relaxation(self, state: LoopState) -> LoopState:
+        """The body takes its turn with the gates, by an Euler step."""
+        body = jax.tree.map(lambda x: 0 * x, state.body)
+        return LoopState(body, self.inner.relaxation(state.controller))
+
+    def implicit(self, h: Any, state: LoopState) -> Callable[[LoopState], LoopState]:
+        solve = self.inner.implicit(h, state.controller)
+        return lambda x: x._replace(controller=solve(x.controller))
 
 
 class Wired(AbstractSystem):

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from ..core.connectivity import Dense, Sparse
-from ..core.matrices import inverse
+from ..core.matrices import conjugate_gradients, inverse
 from ..core.system import AbstractSystem, Time
 from ..integrate.solvers import LinearlyImplicit
 
@@ -125,9 +125,4 @@ class _Resolvent(eqx.Module):
 def _solve_sparse(junctions: Sparse, gain: Array, leak: Array, x: Array) -> Array:
     own = jnp.where(junctions.source == junctions.target, junctions.weight, 0)
     diagonal = leak - jax.ops.segment_sum(own, junctions.target, len(x))
-    # Conjugate gradients squares its residual, which would underflow as a circuit comes to rest.
-    size = jax.lax.stop_gradient(jnp.abs(x).max()) + 1e-30
-    solution, _ = jax.scipy.sparse.linalg.cg(
-        lambda v: leak * v - junctions(v), gain * x / size, tol=1e-6, M=lambda v: v / diagonal
-    )
-    return size * solution
+    return conjugate_gradients(lambda v: leak * v - junctions(v), gain * x, lambda v: v / diagonal)
