@@ -15,6 +15,7 @@ from .analysis.probes import (
     receptive_field,
 )
 from .analysis.solutions import Solutions, compare, disagreement, next_experiment
+from .analysis.spikes import Bursts, burst_phase, bursts, firing_rate, spike_times
 from .analysis.steady import steady_state
 from .analysis.tracks import fit_rule, turning_by_bearing
 from .core.clock import Instant
@@ -39,9 +40,18 @@ from .core.saving import load, register, save
 from .core.stimuli import AbstractStimulus, Pulse, Samples
 from .core.system import AbstractSystem
 from .integrate.simulate import choose_engine, simulate
-from .integrate.solvers import LinearlyImplicit
+from .integrate.solvers import LinearlyImplicit, Staggered
 from .integrate.trace import DivergenceError, State, Trace
 from .models.assay import Assay
+from .models.cells.cell import Cell, CellState, HodgkinHuxley
+from .models.cells.channels import AbstractChannel, Gate, Leak, Potassium, Sodium, linoid
+from .models.cells.heart import CalciumRelease, HeartChannel, HeartOscillator, ModulatedRelease
+from .models.cells.morphology import Morphology
+from .models.cells.network import Network, Population
+from .models.cells.release import AbstractRelease, GradedRelease, SpikeTriggered
+from .models.cells.sites import Projection, Synapses
+from .models.cells.spiking import IntegrateAndFire, Izhikevich, SpikingSample, SpikingState
+from .models.cells.spiking_network import Counts, SpikingNetwork, SpikingNetworkState
 from .models.circuit import GradedCircuit
 from .models.feedback import AlteredFeedback, Folded
 from .models.fields import ConicalField, DiffusingSpots, GaussianField, PlanarField
@@ -73,6 +83,7 @@ from .training.learn import LearnResult, learn
 from .training.liquid import liquid_state
 from .training.objective import Drawn
 from .training.online import Learning
+from .training.plasticity import STDP, SynapticScaling, Tally
 from .training.recurrent import OwnRates, PerNeuron
 from .training.regression import RLS, AbstractRegression, Delta, RLSMemory
 from .training.rules import AbstractRule, Moment
@@ -81,8 +92,11 @@ from .training.whitening import whitened
 
 __all__ = [
     "RLS",
+    "STDP",
     "AbstractBody",
+    "AbstractChannel",
     "AbstractRegression",
+    "AbstractRelease",
     "AbstractRule",
     "AbstractSearch",
     "AbstractStimulus",
@@ -91,7 +105,11 @@ __all__ = [
     "Annealing",
     "Assay",
     "Bounded",
+    "Bursts",
     "Calcium",
+    "CalciumRelease",
+    "Cell",
+    "CellState",
     "Checkpoint",
     "Chemical",
     "CircuitState",
@@ -112,10 +130,18 @@ __all__ = [
     "FitResult",
     "Folded",
     "Frozen",
+    "Gate",
     "GaussianField",
     "GradedCircuit",
+    "GradedRelease",
+    "HeartChannel",
+    "HeartOscillator",
+    "HodgkinHuxley",
+    "IntegrateAndFire",
+    "Izhikevich",
     "Jitter",
     "Klinotaxis",
+    "Leak",
     "LearnResult",
     "LinearNetwork",
     "LinearlyImplicit",
@@ -125,12 +151,15 @@ __all__ = [
     "LoopState",
     "Masked",
     "Moment",
+    "Morphology",
     "Navigator",
+    "Network",
     "OwnRates",
     "PerNeuron",
     "PhaseRule",
     "PlanarField",
     "Positive",
+    "Potassium",
     "Pulse",
     "RateNetwork",
     "ReceptiveField",
@@ -142,11 +171,18 @@ __all__ = [
     "Samples",
     "Senses",
     "Sigmoid",
+    "Sodium",
     "Solutions",
     "Sparse",
+    "SpikeTriggered",
+    "SpikingNetwork",
+    "SpikingSample",
     "Stable",
+    "Staggered",
     "State",
     "Steering",
+    "Synapses",
+    "SynapticScaling",
     "TanhNetwork",
     "Tied",
     "Trace",
@@ -158,6 +194,8 @@ __all__ = [
     "WormState",
     "ablate",
     "bilateral",
+    "burst_phase",
+    "bursts",
     "choose_engine",
     "clamp",
     "compare",
@@ -170,6 +208,7 @@ __all__ = [
     "echo_state",
     "evolve",
     "extract_rule",
+    "firing_rate",
     "fit",
     "fit_behaviour",
     "fit_courses",
@@ -183,6 +222,7 @@ __all__ = [
     "inject",
     "innate",
     "learn",
+    "linoid",
     "liquid_state",
     "load",
     "lyapunov",
@@ -197,6 +237,7 @@ __all__ = [
     "relative_error",
     "save",
     "simulate",
+    "spike_times",
     "squared_error",
     "steady_state",
     "sweep",
@@ -216,3 +257,7 @@ register(State, Instant, DelayLine, CircuitState, Learning, RLSMemory)
 register(LoopState, WormState, KlinotaxisState, LoopSample, Senses, Steering)
 register(FanIn, AlteredFeedback, Folded, Rescaled, LiquidState)
 register(Trace, FitResult, LearnResult, CourseFit)
+register(Cell, CellState, Morphology, Leak, Sodium, Potassium, HeartChannel, Bursts)
+register(Network, Population, Projection, GradedRelease, SpikeTriggered)
+register(CalciumRelease, ModulatedRelease, IntegrateAndFire, Izhikevich, SpikingNetwork)
+register(SpikingState, SpikingSample, SpikingNetworkState, Counts, Tally)

@@ -1,5 +1,6 @@
 """Figures. Each function draws on the Matplotlib axes that it is given, and returns them."""
 
+from .cells import morphology, raster, voltages
 from .circuits import boxes, spread, wiring
 from .networks import conditions, outputs, state_space, stick_animation, stick_figure, twins
 from .panels import BLUE, GREY, ORANGE, figure, legend_below, members, training_curves
@@ -18,8 +19,10 @@ __all__ = [
     "kernel",
     "legend_below",
     "members",
+    "morphology",
     "outputs",
     "phase_rule",
+    "raster",
     "spread",
     "state_space",
     "stick_animation",
@@ -30,5 +33,6 @@ __all__ = [
     "training_curves",
     "turning",
     "twins",
+    "voltages",
     "wiring",
 ]

@@ -1,0 +1,1 @@
+"""Biophysical and spiking cells, and networks of them."""

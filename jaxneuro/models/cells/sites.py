@@ -1,0 +1,117 @@
+"""Compartments by name, and groups of synapses between them."""
+
+import dataclasses
+import re
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from ...core.checks import require
+from ...core.connectivity import Connections
+from ...core.constraints import Parameter, constant
+from ...core.names import Names
+from ..synapses import Chemical, Declaration, Electrical, edges
+from .release import AbstractRelease
+
+
+@dataclasses.dataclass(frozen=True)
+class Sites(Names):
+    """Numbers the compartments of all cells. "basket[3]" is compartment 3, and "basket" is 0."""
+
+    sizes: tuple[int, ...] = ()
+
+    def index(self, names: Any) -> Int[np.ndarray, "..."]:
+        if self.names_a_population(names) and np.ndim(names):
+            return np.hstack([self.index(name) for name in np.ravel(names)])
+        cells, number = _parts(names)
+        cells = Names(self.cells, self.populations).index(cells)
+        size = np.take(self.sizes, cells)
+        if (beyond := np.ravel((number >= size) | (number < -size))).any():
+            name = np.broadcast_to(names, size.shape).flat[beyond.argmax()]
+            raise ValueError(
+                f"There is no {name}: its compartments end at {size.flat[beyond.argmax()] - 1}."
+            )
+        return (np.cumsum((0, *self.sizes))[cells] + number % size).astype(np.int32)
+
+    def names_a_population(self, names: Any) -> bool:
+        return super().names_a_population(_parts(names)[0])
+
+    def owner(self, index: np.ndarray) -> np.ndarray:
+        return np.searchsorted(np.cumsum(self.sizes), index, side="right")
+
+
+def _parts(names: Any) -> tuple[np.ndarray, np.ndarray]:
+    def split(name: Any) -> tuple[str, int]:
+        match = re.fullmatch(r"(.*)\[(-?\d{1,9})\]", str(name))
+        return (match[1], int(match[2])) if match else (str(name), 0)
+
+    cells, numbers = np.frompyfunc(split, 1, 2)(np.asarray(names, object))
+    return np.asarray(cells, object), np.asarray(numbers, int)
+
+
+@dataclasses.dataclass(frozen=True)
+class Synapses:
+    """Chemical synapses in a `Network`, with the current conductance * activation * (reversal - v).
+
+    Args:
+        pre, post: sites, such as "basket_3" or "pyramidal[120]". If either names a population,
+            each cell of `pre` reaches every other cell of `post`.
+        conductance: in µS, never below zero; or a function of a key and a shape that draws it.
+        release: the kinetics, such as `SpikeTriggered()` or `GradedRelease()`.
+        reversal: in mV.
+        mask, fixed, tie, upper: as for `Chemical`.
+    """
+
+    pre: Any
+    post: Any
+    conductance: Any
+    release: AbstractRelease
+    reversal: Any = 0.0
+    mask: Any = True
+    fixed: Any = False
+    tie: Any = None
+    upper: Any = np.inf
+
+
+class Projection(eqx.Module):
+    """Edges from some compartments of a network to others. Gap junctions have no release."""
+
+    sources: Int[Array, " sources"]
+    targets: Int[Array, " targets"]
+    edges: Connections
+    release: AbstractRelease | None
+    reversal: Parameter | None
+
+    def spread(self, x: Float[Array, " targets"], like: Array) -> Float[Array, " compartments"]:
+        return jnp.zeros_like(like, x.dtype).at[self.targets].add(x)
+
+
+def chemical(group: Synapses, sites: Sites, declaration: Declaration) -> Projection:
+    if not isinstance(group.release, AbstractRelease):
+        raise ValueError(f"release must be one such as SpikeTriggered(), not {group.release!r}.")
+    if not callable(group.conductance):
+        require("Synapses.conductance", group.conductance, lambda g: g >= 0, "zero or more")
+    limits = {"mask": group.mask, "fixed": group.fixed, "tie": group.tie, "upper": group.upper}
+    declared = Chemical(group.pre, group.post, group.conductance, sign=1, **limits)
+    rows = declaration.chemical([declared])[2]
+    if sites.names_a_population(group.pre) or sites.names_a_population(group.post):
+        rows = rows.take(np.flatnonzero(sites.owner(rows.source) != sites.owner(rows.target)))
+    if not len(rows.source):
+        raise ValueError(f"The Synapses from {group.pre!r} to {group.post!r} connect no cells.")
+    (sources, source), (targets, target) = (np.unique(x, return_inverse=True) for x in rows[:2])
+    made = edges(rows._replace(source=source, target=target), (len(sources), len(targets)))
+    reversal = constant("Synapses.reversal", group.reversal)
+    return Projection(jnp.asarray(sources), jnp.asarray(targets), made, group.release, reversal)
+
+
+def electrical(groups: list[Electrical], declaration: Declaration) -> Projection | None:
+    rows = declaration.electrical(groups)
+    if not len(rows.source):
+        return None
+    ends, places = np.unique(np.stack(rows[:2]), return_inverse=True)
+    source, target = places.reshape(2, -1)
+    made = edges(rows._replace(source=source, target=target), (len(ends),) * 2, diffusive=True)
+    return Projection(jnp.asarray(ends), jnp.asarray(ends), made, None, None)
