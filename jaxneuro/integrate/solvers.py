@@ -131,9 +131,13 @@ class Staggered(AbstractIncremental):
 
 
 def _mean_decay(z: Array) -> Array:
-    """(1 - exp(-z)) / z, with a cubic for exp(z): no 0/0, and no gate leaves [0, 1]."""
+    """About (1 - exp(-z)) / z, for a step of z time constants. No gate leaves [0, 1].
+
+    The exact form makes a gate trail a moving voltage by z² / 12 too much, which slows spikes.
+    This one follows the trapezoidal rule, which has no such lag, until that would overshoot.
+    """
     capped = jnp.minimum(z, 1e4)
-    series = 1 + capped * (1 / 2 + capped * (1 / 6))
+    series = 1 + capped * (1 / 2 + capped * (1 / 4))
     return series / (1 + z * series)
 
 
