@@ -59,13 +59,21 @@ def flow(parents: Parents, coupling: Nodes, x: Nodes) -> Nodes:
     above = np.array(parents, np.int32)
     # Most nodes follow their parent directly, and need no indexing.
     follows = above[1:] == np.arange(len(above) - 1)
-    along = jnp.where(follows, coupling[1:], 0) * (x[1:] - x[:-1])
-    total = jnp.pad(along, (0, 1)) - jnp.pad(along, (1, 0))
+    along = padded(jnp.where(follows, coupling[1:], 0) * (x[1:] - x[:-1]), 1, 1)
+    total = along[1:] - along[:-1]
     if follows.all():
         return total
     heads = np.flatnonzero(~follows) + 1
     across = _take(coupling, heads) * (_take(x, heads) - _take(x, above[heads]))
     return _add(total, np.append(above[heads], heads), jnp.append(across, -across))
+
+
+def padded(x: Float[Array, " n"], before: int, after: int) -> Float[Array, " m"]:
+    """`jnp.pad`, as a copy. Fused into other work, a pad keeps a CPU from using its vectors."""
+    if not before and not after:
+        return x
+    zeros = jnp.zeros_like(x, shape=before + len(x) + after)
+    return jax.lax.optimization_barrier(jax.lax.dynamic_update_slice(zeros, x, (before,)))
 
 
 class _Level(NamedTuple):
@@ -125,7 +133,8 @@ def _level(parents: np.ndarray) -> tuple[_Level, np.ndarray]:
 
 
 def _take(x: Array, index: np.ndarray, absent: Any = 0) -> Array:
-    known = index < len(x)
+    # Without the barrier, XLA would fuse the work that makes x into this loop, which is scalar.
+    known, x = index < len(x), jax.lax.optimization_barrier(x)
     found = x.at[np.where(known, index, 0).astype(np.uint32)].get(mode="promise_in_bounds")
     return found if known.all() else jnp.where(known, found, absent)
 

@@ -15,7 +15,7 @@ from ...core.checks import require, require_shape, unknown
 from ...core.constraints import Bounded, Frozen, Parameter, constant, positive_constant, unwrap
 from ...core.system import AbstractSystem, Time
 from ...integrate.solvers import Staggered
-from ...integrate.trees import Parents, TreeMatrix, flow
+from ...integrate.trees import Parents, TreeMatrix, flow, padded
 from .channels import AbstractChannel, Gate, Leak, Potassium, Sodium
 from .morphology import OTHER, Morphology
 
@@ -144,7 +144,7 @@ class Cell(AbstractSystem):
             powers = [gate.power for gate in channel.gates(state.v[span])]
             fraction = math.prod(x**n for x, n in zip(gates, powers))
             if gates and cell.shape:
-                fraction = jnp.pad(fraction, (span.start, *np.subtract(cell.shape, span.stop)))
+                fraction = padded(jnp.asarray(fraction), span.start, len(state.v) - span.stop)
             return cell._total(channel.conductance) * fraction
 
         return list(map(of, cell.channels, state.gates))
