@@ -13,6 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from systems import Leaky, assert_close
+from test_cells import shipped_cells
 from test_circuits import declared
 from test_layered import chain
 
@@ -42,6 +43,7 @@ def shipped():
     lesioned = jn.clamp(jn.inject(jn.inject(declared(), {"A": 1.0}), {"S_L": 9.0}), {"115": 2.0})
     recorded = jn.RecordedCircuit(lesioned, "out", 0.01, jn.Calcium(), baseline=[1.0, 2.0])
     return {
+        "cells": shipped_cells(),
         "circuit": circuit,
         "courses": jn.CourseFit(recorded, jnp.ones(2), *jnp.ones(2), jnp.array(True)),
         "ensemble": jn.Ensemble.of([chain()] * 2),

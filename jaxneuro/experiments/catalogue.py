@@ -6,7 +6,7 @@ from typing import Any
 from ..core.checks import require_count, unknown
 from ..io.runs import Run, complete_run
 from ..training.checkpoints import Checkpoint
-from . import atlas, chemotaxis, force, leech, teacher
+from . import atlas, cells, chemotaxis, force, leech, teacher
 
 EXPERIMENTS = {
     **leech.EXPERIMENTS,
@@ -14,6 +14,7 @@ EXPERIMENTS = {
     "worm-atlas": atlas.EXPERIMENT,
     **chemotaxis.EXPERIMENTS,
     **force.EXPERIMENTS,
+    **cells.EXPERIMENTS,
 }
 
 

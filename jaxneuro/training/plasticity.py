@@ -55,7 +55,8 @@ class STDP(AbstractSpikeRule):
 
     A pair with the postsynaptic spike s seconds after the presynaptic one changes the weight by
 
-        upper potentiation exp(-s / tau_plus) if s > 0,   -upper depression exp(s / tau_minus) if s < 0
+        upper potentiation exp(-s / tau_plus)     if s > 0
+        -upper depression exp(s / tau_minus)      if s < 0
 
     and the weight is clipped to [0, upper]. Spikes between the same two updates are simultaneous,
     and their pair changes nothing, so `every` sets the resolution.

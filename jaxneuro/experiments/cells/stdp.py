@@ -1,0 +1,143 @@
+"""Spike-timing-dependent plasticity (Song, Miller & Abbott 2000), and synaptic scaling.
+
+The first follows Brian's example of that paper. The networks for scaling are our own.
+"""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import xarray as xr
+from jaxtyping import Array, Float, PRNGKeyArray
+from matplotlib.figure import Figure
+
+from ... import plot
+from ...core.clock import count_steps
+from ...io.runs import Claim
+from ...models.cells.spiking import IntegrateAndFire
+from ...models.cells.spiking_network import SpikingNetwork
+from ...training.learn import learn
+from ...training.plasticity import STDP, SynapticScaling
+from ..experiment import Experiment
+
+UPPER, INPUT_RATE, WINDOW = 0.01, 15.0, 0.25
+CELLS, EXCITATORY, INPUTS = 100, 80, 400
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    dt: float = 1e-4
+    duration: float = 100.0
+    scaling_duration: float = 60.0
+    target_rate: float = 10.0
+    scaling_tau: float = 10.0
+
+
+def coords(s: Settings) -> dict[str, Any]:
+    windows = count_steps("scaling_duration", s.scaling_duration, WINDOW)
+    return {"time": WINDOW * np.arange(1, windows + 1)}
+
+
+def scaled(key: PRNGKeyArray, weights: str, s: Settings) -> Float[Array, "windows cells"]:
+    """The rates of cells whose inputs are too weak at first, while some weights are scaled.
+
+    For "recurrent", the same cells also excite each other, and a fifth of them inhibit.
+    """
+    keys = jax.random.split(key, 4)
+    chosen = jax.random.permutation(keys[0], np.indices((INPUTS, CELLS))[0], independent=True) < 100
+    sign = np.where(np.arange(CELLS) < EXCITATORY, 1.0, -4.0)[:, None] * (1 - np.eye(CELLS))
+    recurrent = 2 * sign * jax.random.bernoulli(keys[1], 0.2, sign.shape)
+    net = SpikingNetwork(
+        IntegrateAndFire(CELLS, refractory=0.002),
+        recurrent if weights == "recurrent" else None,
+        inputs=chosen * jax.random.uniform(keys[2], chosen.shape, minval=1.0, maxval=3.2),
+    )
+    rule = SynapticScaling(s.target_rate, s.scaling_tau, weights=weights)
+    window = count_steps("The window", WINDOW, s.dt)
+    options: Any = {"dt": s.dt, "every": 50, "save_every": window, "key": keys[3]}
+    count = learn(net, rule, drive=INPUT_RATE, duration=s.scaling_duration, **options).ys.count
+    return jnp.diff(count, axis=0, prepend=0) / WINDOW
+
+
+def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
+    weight_key, run_key, scaling_key = jax.random.split(key, 3)
+    # Their weights are conductances over the leak's, with a driving force of 60 mV.
+    before = jax.random.uniform(weight_key, (1000, 1), maxval=UPPER)
+    net = SpikingNetwork(IntegrateAndFire(1, resistance=60.0, start=-60.0), inputs=before)
+    options: Any = {"dt": s.dt, "save_every": count_steps("duration", s.duration, s.dt)}
+    result = learn(net, STDP(UPPER), drive=INPUT_RATE, duration=s.duration, key=run_key, **options)
+    after = jnp.ravel(jnp.asarray(result.model.inputs)) / UPPER
+    return {
+        "model": result.model,
+        "before": before[:, 0] / UPPER,
+        "after": after,
+        "near_zero": jnp.mean(after < 0.1),
+        "near_upper": jnp.mean(after > 0.9),
+        "feedforward": scaled(scaling_key, "inputs", s),
+        "recurrent": scaled(scaling_key, "recurrent", s),
+    }
+
+
+def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
+    late = results.sel(time=slice(s.scaling_duration / 2 + WINDOW / 2, None))
+    ends = results["near_zero"] + results["near_upper"]
+    both = np.minimum(results["near_zero"], results["near_upper"]).min() > 0.15
+    miss = abs(late["feedforward"].mean("time") / s.target_rate - 1).max()
+    forward, recurrent = (
+        late[name].mean("cell").std("time") / s.target_rate for name in ("feedforward", "recurrent")
+    )
+    swing = (recurrent / forward).min()
+    return [
+        Claim(
+            "The weights split: the tenths at the two bounds each hold over 15% of them, and "
+            "over 40% together, from 20% (the least share over seeds)",
+            ends.min(),
+            both and ends.min() > 0.4,
+        ),
+        Claim(
+            "Scaling holds every feedforward cell within 10% of its target rate over the second "
+            "half (the largest error)",
+            miss,
+            miss < 0.1,
+        ),
+        Claim(
+            "Scaling recurrent weights is unstable: the population's rate swings over three times "
+            "as widely as the feedforward one's (the least ratio of SDs)",
+            swing,
+            swing > 3,
+        ),
+    ]
+
+
+def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
+    run, bins = results.isel(seed=0), np.linspace(0, 1, 21)
+    weights, (spread, change) = plot.figure(f"{s.duration:g} s of STDP, seed 0", 1, 2)
+    spread.hist(run["before"], bins, color=plot.GREY, histtype="step", linewidth=2, label="before")
+    spread.hist(run["after"], bins, color=plot.BLUE, alpha=0.8, label="after")
+    spread.set(xlabel="weight / upper bound", ylabel="synapses")
+    spread.legend(frameon=False)
+    change.plot(run["before"], run["after"], ".", color=plot.BLUE, markersize=3)
+    change.set(xlabel="before", ylabel="after")
+    scaling, panels = plot.figure("Synaptic scaling, seed 0", 2, 1, (9, 6), sharex=True)
+    for panel, name in zip(panels, ("feedforward", "recurrent")):
+        panel.plot(run["time"], run[name].mean("cell"), color=plot.BLUE)
+        panel.axhline(s.target_rate, color=plot.ORANGE, linestyle="--")
+        panel.set(title=f"{name} weights", xlabel="time (s)", ylabel="population rate (Hz)")
+        panel.label_outer()
+    return {"weights": weights, "scaling": scaling}
+
+
+EXPERIMENT = Experiment(
+    "STDP splits weights toward their bounds, and synaptic scaling sets firing rates",
+    Settings(),
+    quick={"duration": 1.0, "scaling_duration": 1.0},
+    seeds=2,
+    member=member,
+    dims={"before": "synapse", "after": "synapse"}
+    | dict.fromkeys(("feedforward", "recurrent"), ("time", "cell")),
+    coords=coords,
+    claims=claims,
+    figures=figures,
+)
