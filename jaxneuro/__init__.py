@@ -49,7 +49,7 @@ from .models.cells.heart import CalciumRelease, HeartChannel, HeartOscillator, M
 from .models.cells.morphology import Morphology
 from .models.cells.network import Network, Population
 from .models.cells.release import AbstractRelease, GradedRelease, SpikeTriggered
-from .models.cells.sites import Projection, Synapses
+from .models.cells.sites import Junctions, Projection, Synapses
 from .models.cells.spiking import IntegrateAndFire, Izhikevich, SpikingSample, SpikingState
 from .models.cells.spiking_network import Counts, SpikingNetwork, SpikingNetworkState
 from .models.circuit import GradedCircuit
@@ -258,6 +258,6 @@ register(LoopState, WormState, KlinotaxisState, LoopSample, Senses, Steering)
 register(FanIn, AlteredFeedback, Folded, Rescaled, LiquidState)
 register(Trace, FitResult, LearnResult, CourseFit)
 register(Cell, CellState, Morphology, Leak, Sodium, Potassium, HeartChannel, Bursts)
-register(Network, Population, Projection, GradedRelease, SpikeTriggered)
+register(Network, Population, Projection, Junctions, GradedRelease, SpikeTriggered)
 register(CalciumRelease, ModulatedRelease, IntegrateAndFire, Izhikevich, SpikingNetwork)
 register(SpikingState, SpikingSample, SpikingNetworkState, Counts, Tally)

@@ -56,19 +56,19 @@ def shipped_cells():
 
 
 def test_cells_load_without_a_template_and_go_on_exactly(tmp_path):
-    models = shipped_cells()
-    network = models["conductances"][0]
+    models, cell = shipped_cells(), jn.HodgkinHuxley()
+    delayed = jn.Synapses("a", "b", 1.0, jn.SpikeTriggered(delay=0.001, dt=DT))
+    pair = jn.Network({"a": cell, "b": cell}, delayed)
 
-    def run(system, state=None):
-        return jn.simulate(system, {"tree_0": 0.5}, duration=0.004, dt=DT, state=state)
+    def run(system, steps, state=None):
+        return jn.simulate(system, {"a": 20.0}, duration=steps * DT, dt=DT, state=state)
 
-    jn.save(tmp_path / "all", (models, half := run(network)))
-    loaded, trace = jn.load(tmp_path / "all")
+    jn.save(tmp_path / "all", (models, pair, half := run(pair, 80)))
+    loaded, again, trace = jn.load(tmp_path / "all")
     assert eqx.tree_equal(loaded, models, typematch=False)
-    later = run(loaded["conductances"][0], trace.state).ys
-    whole = jn.simulate(network, {"tree_0": 0.5}, duration=0.008, dt=DT).ys
-    assert whole[:, network.index("patch")].max() > 0
-    assert_close(jnp.vstack([half.ys, later]), whole, 1e-5)
+    whole = run(pair, 160).ys
+    assert half.ys[:, 1].max() < -64 < 0 < whole[:, 1].max()  # the spike is in the delay line
+    assert_close(run(again, 80, trace.state).ys, whole[80:], 1e-5)
 
 
 def test_hodgkin_huxley_fires_as_the_table_says():
@@ -149,9 +149,13 @@ def test_random_trees_are_solved_as_lapack_solves_them(seed, size, branching):
     assert_close(gradient, -inverse.sum(0) * (inverse @ b), 1e-5)
 
 
-@pytest.mark.parametrize("parent", ["i - 1", "(i - 1) // 2", "0", "(i - 1) // 2 * 2"])
+@pytest.mark.parametrize(
+    "parent",
+    [lambda i: i - 1, lambda i: (i - 1) // 2, lambda i: 0, lambda i: (i - 1) // 2 * 2],
+    ids=["cable", "binary", "star", "comb"],
+)
 def test_the_solve_takes_linear_work_and_logarithmic_depth(parent):
-    levels = trees._plan((0, *(eval(parent) for i in range(1, 30_000))))
+    levels = trees._plan((0, *map(parent, range(1, 30_000))))
     assert sum(level.chains.size + len(level.kept) for level in levels) < 4 * 30_000
     assert len(levels) <= 2 * np.log2(30_000)
 
@@ -172,14 +176,20 @@ def test_a_tree_is_its_equivalent_cylinder_and_is_reciprocal():
     assert rallpack.error(at_tip[:, :1], exact[:, 1:]) < 2e-4
 
 
+def patches():
+    spikes = jn.Synapses("a_0", "a_1", 0.5, jn.SpikeTriggered(0.003, 0.0005))
+    return jn.Network({"a": (jn.HodgkinHuxley(), 3)}, spikes, jn.Electrical("a_1", "a_2", 0.5))
+
+
 GRADIENTS = {
     "point": (jn.HodgkinHuxley, 10.0, 0.03),
     "cable": (lambda: jn.HodgkinHuxley(morphology=jn.Morphology.cable(1000, 1, 1000)), 0.1, 0.05),
-    "network": (small_network, {"tree_0": 0.5}, 0.008),
+    "patches": (patches, {"a_0": 20.0}, 0.008),
+    "trees": (small_network, {"tree_0": 0.5}, 0.008),
 }
 
 
-@pytest.mark.parametrize("name", GRADIENTS)
+@pytest.mark.parametrize("name", [*GRADIENTS][:3] + [pytest.param("trees", marks=pytest.mark.slow)])
 def test_float32_gradients_agree_with_finite_differences_in_float64(name):
     make, drive, duration = GRADIENTS[name]
 
@@ -222,7 +232,7 @@ def test_batches_of_cells_get_a_kernel_and_everything_lowers_for_a_gpu():
     )
     assert_close(fused, scan, 1e-4)
     large = jn.SpikingNetwork(jn.IntegrateAndFire(300), np.ones((300, 300)))
-    for system in (small_network(), large):
+    for system in (small_cell(), patches(), large):
         traced = jax.jit(jax.grad(lambda x, system=system: mean(system, x))).trace(1.0)
         assert "stablehlo.while" in traced.lower(lowering_platforms=("cuda",)).as_text()
 

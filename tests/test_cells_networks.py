@@ -71,7 +71,7 @@ def test_program_size_does_not_depend_on_the_count_of_cells_or_synapses():
         )
         return jax.jit(lambda net: run(net, 1.0).ys).lower(net).as_text().count("\n")
 
-    assert lines(150) == lines(300)
+    assert lines(160) == lines(320)
 
 
 def test_the_heart_oscillator_alternates_and_needs_its_synapses():
@@ -111,9 +111,12 @@ def test_izhikevich_cells_follow_the_published_equations_in_their_own_units():
 @pytest.mark.parametrize(("cell", "drive"), [(jn.IntegrateAndFire, 30.0), (jn.Izhikevich, 2.0)])
 @pytest.mark.parametrize("dt", [1e-4, 1e-5])
 def test_the_surrogate_gradient_is_near_the_slope_of_the_rate_at_any_step(cell, drive, dt):
-    count = jax.value_and_grad(lambda x: jn.simulate(cell(), x, duration=2, dt=dt).ys.count[-1])
-    slope = (count(1.1 * drive)[0] - count(0.9 * drive)[0]) / (0.2 * drive)
-    assert count(drive)[1] == pytest.approx(slope, rel=0.2)
+    def count(drive):
+        return jn.simulate(cell(3), drive, duration=2, dt=dt).ys.count[-1]
+
+    counts, slopes = jax.jvp(count, (drive * jnp.array([0.9, 1, 1.1]),), (jnp.ones(3),))
+    slope = (counts[2] - counts[0]) / (0.2 * drive)
+    assert slopes[1] == pytest.approx(float(slope), rel=0.2)
 
 
 def test_fit_teaches_silent_cells_to_fire_at_given_rates():
@@ -122,7 +125,7 @@ def test_fit_teaches_silent_cells_to_fire_at_given_rates():
 
     net = jn.SpikingNetwork(jn.IntegrateAndFire(2), inputs=np.full((50, 2), 0.5))
     assert not counts(net, KEY).any()
-    wanted = jnp.array([10.0, 30.0])
+    wanted = np.array([10.0, 30.0])
     fitted = jn.fit(
         net, lambda x, key: jn.squared_error(counts(x, key), wanted), steps=200, key=KEY
     )

@@ -13,6 +13,7 @@ from jaxtyping import Array, PyTree
 
 from ..core.tracing import opened
 from .products import fast_products, is_product
+from .solvers import Staggered
 from .stepper import Carry, Stepper
 
 
@@ -25,8 +26,9 @@ def run(stepper: Stepper, samples: int, every: int) -> tuple[Carry, PyTree]:
     trace = samples * scalars(jax.eval_shape(lambda: stepper.observe(stepper.first, inputs)))
     if steps <= length or steps * scalars((inputs.held, inputs.white)) > max(trace, 2**16):
         return chunked()
-    # Unrolled in pairs, the compensated sum needs no copy of the state.
-    paired = functools.partial(chunk, unroll=2)
+    # Unrolled in pairs, the compensated sum needs no copy of the state. Beside a cell's long step
+    # that copy is nothing, and a pair takes twice as long to compile.
+    paired = functools.partial(chunk, unroll=1 if isinstance(stepper.solver, Staggered) else 2)
     return _unless_differentiated(lambda: rollout(stepper, paired, samples, every, steps), chunked)
 
 

@@ -17,7 +17,7 @@ from ...core.constraints import Positive, unwrap
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
 from ...models.cells.heart import HeartOscillator
-from ...training.evolve import EvolutionStrategy, evolve
+from ...training.evolve import Annealing, evolve
 from ..experiment import Experiment
 
 CASES = "standard", "without synapses", "tuned"
@@ -31,7 +31,7 @@ class Settings:
     """Of each measurement, of which the first quarter is dropped."""
     target_period: float = 7.0
     trial_duration: float = 48.0
-    steps: int = 16
+    steps: int = 30
 
 
 def coords(s: Settings) -> dict[str, Any]:
@@ -52,7 +52,7 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
         return jnp.nan_to_num(jnp.abs(period - s.target_period), nan=s.trial_duration)
 
     # A burst ends a whole spike earlier or later, so the period has no useful gradient.
-    search = EvolutionStrategy(pairs=2, sigma=0.1, learning_rate=0.12)
+    search = Annealing(hot=0.1, cold=0.005, sigma=0.4)
     result = evolve(Positive(G_H), loss, steps=s.steps, search=search, key=key)
     g_h = jnp.array([G_H, G_H, unwrap(result.model)])
     measure = jax.vmap(lambda *case: rhythm(*case, s.duration, s.dt))

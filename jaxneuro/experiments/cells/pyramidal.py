@@ -60,12 +60,12 @@ _REMEDY = (
 class Settings:
     spacing: float = 40.0
     """Of the compartments that are fitted, in µm. The passive cell has the reader's default."""
-    duration: float = 0.015
+    duration: float = 0.01
     dt: float = 5e-5
     noise: float = 0.1
     spread: float = 2.0
     """Each conductance starts up to this factor from the truth."""
-    steps: int = 300
+    steps: int = 250
     learning_rate: float = 0.05
     data: str = ""
 
@@ -78,10 +78,10 @@ def passive(shape: Morphology) -> Float[Array, "milliseconds 3"]:
 
 
 def active(shape: Morphology, conductances: Any) -> Cell:
-    """Recorded at the soma, and half way along the apical and the basal tree."""
+    """Recorded at the soma, and a quarter of the way along the apical and the basal tree."""
     sodium, potassium = (dict(zip(REGIONS, map(Positive, conductances[i:]))) for i in (0, 3))
     channels = Sodium(sodium), Potassium(potassium), Leak(Positive(conductances[6]), -60.0)
-    sites = [0, *(shape.site(region, 0.5) for region in REGIONS[1:])]
+    sites = [0, *(shape.site(region, 0.25) for region in REGIONS[1:])]
     return Cell(*channels, morphology=shape, resistivity=150.0, record=sites)
 
 

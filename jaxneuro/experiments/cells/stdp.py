@@ -24,6 +24,8 @@ from ..experiment import Experiment
 
 UPPER, INPUT_RATE, WINDOW = 0.01, 15.0, 0.25
 CELLS, EXCITATORY, INPUTS = 100, 80, 400
+STRENGTHS = {"nearly enough": 1.0, "weak": 0.8}
+"""Of the input at first. It gives some 4 Hz, or under 1 Hz."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,10 +39,10 @@ class Settings:
 
 def coords(s: Settings) -> dict[str, Any]:
     windows = count_steps("scaling_duration", s.scaling_duration, WINDOW)
-    return {"time": WINDOW * np.arange(1, windows + 1)}
+    return {"time": WINDOW * np.arange(1, windows + 1), "input": list(STRENGTHS)}
 
 
-def scaled(key: PRNGKeyArray, weights: str, s: Settings) -> Float[Array, "windows cells"]:
+def scaled(key: PRNGKeyArray, weights: str, s: Settings) -> Float[Array, "inputs windows cells"]:
     """The rates of cells whose inputs are too weak at first, while some weights are scaled.
 
     For "recurrent", the same cells also excite each other, and a fifth of them inhibit.
@@ -49,16 +51,18 @@ def scaled(key: PRNGKeyArray, weights: str, s: Settings) -> Float[Array, "window
     chosen = jax.random.permutation(keys[0], np.indices((INPUTS, CELLS))[0], independent=True) < 100
     sign = np.where(np.arange(CELLS) < EXCITATORY, 1.0, -4.0)[:, None] * (1 - np.eye(CELLS))
     recurrent = 2 * sign * jax.random.bernoulli(keys[1], 0.2, sign.shape)
-    net = SpikingNetwork(
-        IntegrateAndFire(CELLS, refractory=0.002),
-        recurrent if weights == "recurrent" else None,
-        inputs=chosen * jax.random.uniform(keys[2], chosen.shape, minval=1.0, maxval=3.2),
-    )
+    inputs = chosen * jax.random.uniform(keys[2], chosen.shape, minval=1.0, maxval=3.2)
+    cells = IntegrateAndFire(CELLS, refractory=0.002)
     rule = SynapticScaling(s.target_rate, s.scaling_tau, weights=weights)
     window = count_steps("The window", WINDOW, s.dt)
     options: Any = {"dt": s.dt, "every": 50, "save_every": window, "key": keys[3]}
-    count = learn(net, rule, drive=INPUT_RATE, duration=s.scaling_duration, **options).ys.count
-    return jnp.diff(count, axis=0, prepend=0) / WINDOW
+
+    def count(strength: Array) -> Array:
+        own = recurrent if weights == "recurrent" else None
+        net = SpikingNetwork(cells, own, inputs=strength * inputs)
+        return learn(net, rule, drive=INPUT_RATE, duration=s.scaling_duration, **options).ys.count
+
+    return jnp.diff(jax.vmap(count)(jnp.array([*STRENGTHS.values()])), axis=1, prepend=0) / WINDOW
 
 
 def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
@@ -88,7 +92,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     forward, recurrent = (
         late[name].mean("cell").std("time") / s.target_rate for name in ("feedforward", "recurrent")
     )
-    swing = (recurrent / forward).min()
+    swing = (recurrent / forward).min("seed").values
     return [
         Claim(
             "The weights split: the tenths at the two bounds each hold over 15% of them, and "
@@ -102,11 +106,14 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
             miss,
             miss < 0.1,
         ),
-        Claim(
-            "Scaling recurrent weights is unstable: the population's rate swings over three times "
-            "as widely as the feedforward one's (the least ratio of SDs)",
-            swing,
-            swing > 3,
+        *(
+            Claim(
+                f"With {name} input, scaling recurrent weights is unstable: the population's rate "
+                "swings over three times as widely as a feedforward one's (the least ratio of SDs)",
+                ratio,
+                ratio > 3,
+            )
+            for name, ratio in zip(STRENGTHS, swing)
         ),
     ]
 
@@ -120,12 +127,13 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     spread.legend(frameon=False)
     change.plot(run["before"], run["after"], ".", color=plot.BLUE, markersize=3)
     change.set(xlabel="before", ylabel="after")
-    scaling, panels = plot.figure("Synaptic scaling, seed 0", 2, 1, (9, 6), sharex=True)
-    for panel, name in zip(panels, ("feedforward", "recurrent")):
-        panel.plot(run["time"], run[name].mean("cell"), color=plot.BLUE)
-        panel.axhline(s.target_rate, color=plot.ORANGE, linestyle="--")
-        panel.set(title=f"{name} weights", xlabel="time (s)", ylabel="population rate (Hz)")
-        panel.label_outer()
+    scaling, panels = plot.figure("Synaptic scaling, seed 0", 2, 2, (12, 6), sharex=True)
+    for row, name in zip(panels, ("feedforward", "recurrent")):
+        for panel, strength, rate in zip(row, STRENGTHS, run[name].mean("cell")):
+            panel.plot(run["time"], rate, color=plot.BLUE, linewidth=1)
+            panel.axhline(s.target_rate, color=plot.ORANGE, linestyle="--")
+            title = f"{name} weights, {strength} input"
+            panel.set(title=title, xlabel="time (s)", ylabel="population rate (Hz)", ylim=0)
     return {"weights": weights, "scaling": scaling}
 
 
@@ -136,7 +144,7 @@ EXPERIMENT = Experiment(
     seeds=2,
     member=member,
     dims={"before": "synapse", "after": "synapse"}
-    | dict.fromkeys(("feedforward", "recurrent"), ("time", "cell")),
+    | dict.fromkeys(("feedforward", "recurrent"), ("input", "time", "cell")),
     coords=coords,
     claims=claims,
     figures=figures,

@@ -27,7 +27,7 @@ PATCH = 1e5
 class CellState(NamedTuple):
     v: Any
     gates: Any
-    """For each channel, a tuple of its gates."""
+    """For each channel, a list of its gates."""
     events: Any = None
     """What a network's synapses remember between steps."""
 
@@ -124,16 +124,17 @@ class Cell(AbstractSystem):
         dv = 1e3 * (injected + axial - cell.current(state)) / cell.capacity()
         return CellState(dv, each_gate(gate_rate, cell.kinetics(state.v), state.gates))
 
-    def kinetics(self, v: Compartments) -> tuple[tuple[Gate, ...], ...]:
+    def kinetics(self, v: Compartments) -> list[list[Gate]]:
         """Each channel's gates, in the range of compartments where it is present."""
         cell = unwrap(self)
 
-        def of(channel: AbstractChannel) -> tuple[Gate, ...]:
+        def of(channel: AbstractChannel) -> list[Gate]:
             local = v[cell._span(channel)]
             speed = jnp.full_like(local, cell.speed)
-            return tuple(Gate(speed * a, speed * r, n) for a, r, n in channel.gates(local))
+            return [Gate(speed * a, speed * r, n) for a, r, n in channel.gates(local)]
 
-        return tuple(map(of, cell.channels))
+        # Lists, because Diffrax cannot hold the empty tuple that a leak would have.
+        return list(map(of, cell.channels))
 
     def conductances(self, state: CellState) -> list[Compartments]:
         """Each channel's open conductance, in µS."""

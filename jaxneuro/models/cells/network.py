@@ -21,7 +21,7 @@ from ...integrate.trees import TreeMatrix
 from ..synapses import Declaration, Electrical
 from .cell import Cell, CellState, each_gate, gate_rate
 from .release import AbstractRelease, Terminal
-from .sites import Projection, Sites, Synapses, chemical, electrical
+from .sites import Junctions, Projection, Sites, Synapses, chemical, electrical
 
 Flat = Float[Array, " compartments"]
 
@@ -85,7 +85,7 @@ class Network(AbstractSystem):
 
     groups: tuple[Population, ...]
     chemical: tuple[Projection, ...]
-    electrical: Projection | None
+    electrical: Junctions | None
     record: Int[Array, " recorded"]
     cells: tuple[str, ...] = eqx.field(static=True)
     populations: Populations = eqx.field(static=True)
@@ -118,7 +118,7 @@ class Network(AbstractSystem):
             chemical(x, sites, declaration) for x in synapses if isinstance(x, Synapses)
         )
         junctions = [x for x in synapses if isinstance(x, Electrical)]
-        self.electrical = electrical(junctions, declaration)
+        self.electrical = electrical(junctions, sites, declaration)
         self.record = jnp.asarray(sites.index(self.cells if record is None else record))
 
     def index(self, names: Any) -> Int[np.ndarray, "..."]:
@@ -197,7 +197,7 @@ class Network(AbstractSystem):
         parts = jnp.split(x, np.cumsum([math.prod(shape) for shape in shapes])[:-1])
         return list(map(jnp.reshape, parts, shapes))
 
-    def _releases(self) -> list[Any]:
+    def _releases(self) -> list[AbstractRelease]:
         return [p.release for p in self.chemical]
 
     def _kinetics(self, state: CellState) -> list[PyTree]:
@@ -218,8 +218,7 @@ class Network(AbstractSystem):
         return [linear_map(p.edges)(release.activation(gates)) for release, gates, p in parts]
 
     def _coupled(self, v: Flat) -> Any:
-        p = self.electrical
-        return 0.0 if p is None else p.spread(linear_map(p.edges)(v[p.sources]), v)
+        return 0.0 if self.electrical is None else self.electrical(v)
 
     def _injected(self, drive: Any, like: Flat) -> Flat:
         sites, total = _sites(self.cells, self.populations, self.groups), jnp.zeros_like(like)

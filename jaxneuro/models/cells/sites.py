@@ -5,13 +5,14 @@ import re
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from ...core.checks import require
 from ...core.connectivity import Connections
-from ...core.constraints import Parameter, constant
+from ...core.constraints import Parameter, constant, unwrap
 from ...core.names import Names
 from ..synapses import Chemical, Declaration, Electrical, edges
 from .release import AbstractRelease
@@ -77,13 +78,13 @@ class Synapses:
 
 
 class Projection(eqx.Module):
-    """Edges from some compartments of a network to others. Gap junctions have no release."""
+    """Synapses of one kind, from some compartments of a network to others."""
 
     sources: Int[Array, " sources"]
     targets: Int[Array, " targets"]
     edges: Connections
-    release: AbstractRelease | None
-    reversal: Parameter | None
+    release: AbstractRelease
+    reversal: Parameter
 
     def spread(self, x: Float[Array, " targets"], like: Array) -> Float[Array, " compartments"]:
         return jnp.zeros_like(like, x.dtype).at[self.targets].add(x)
@@ -107,11 +108,25 @@ def chemical(group: Synapses, sites: Sites, declaration: Declaration) -> Project
     return Projection(jnp.asarray(sources), jnp.asarray(targets), made, group.release, reversal)
 
 
-def electrical(groups: list[Electrical], declaration: Declaration) -> Projection | None:
+class Junctions(eqx.Module):
+    """Gap junctions between compartments."""
+
+    a: Int[Array, " junctions"]
+    b: Int[Array, " junctions"]
+    conductance: Parameter
+
+    def __call__(self, v: Float[Array, " compartments"]) -> Float[Array, " compartments"]:
+        """The current into each. As a matrix product, strong junctions would leak in float32."""
+        across = unwrap(self.conductance) * (v[self.b] - v[self.a])
+        ends, currents = jnp.append(self.a, self.b), jnp.append(across, -across)
+        return jax.ops.segment_sum(currents, ends, len(v))
+
+
+def electrical(
+    groups: list[Electrical], sites: Sites, declaration: Declaration
+) -> Junctions | None:
     rows = declaration.electrical(groups)
     if not len(rows.source):
         return None
-    ends, places = np.unique(np.stack(rows[:2]), return_inverse=True)
-    source, target = places.reshape(2, -1)
-    made = edges(rows._replace(source=source, target=target), (len(ends),) * 2, diffusive=True)
-    return Projection(jnp.asarray(ends), jnp.asarray(ends), made, None, None)
+    made = edges(rows, (sum(sites.sizes),) * 2)
+    return Junctions(made.source, made.target, made.weight)

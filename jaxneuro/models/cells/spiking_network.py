@@ -14,7 +14,7 @@ from ...core.system import AbstractSystem, Time
 from .spiking import AbstractSpiking, SpikingSample, SpikingState
 
 Cells = Float[Array, " cells"]
-Filter = tuple[Cells, ...]
+Filter = list[Cells]
 """A quantity that jumps with each spike and decays; and, if there is a rise time, its follower."""
 
 
@@ -122,9 +122,9 @@ class SpikingNetwork(AbstractSystem):
         )
 
     def initial_state(self) -> SpikingNetworkState:
-        empty = (jnp.zeros(self.cells.shape),) * (1 if self.rise is None else 2)
+        empty = [jnp.zeros(self.cells.shape)] * (1 if self.rise is None else 2)
         received = None if self.inputs is None else jnp.zeros(len(unwrap(self.inputs)))
-        rates = () if self.readout is None else empty
+        rates = [] if self.readout is None else empty
         return SpikingNetworkState(
             self.cells.initial_state(), empty, rates, received, jnp.zeros(())
         )
@@ -174,7 +174,7 @@ class SpikingNetwork(AbstractSystem):
 
     def _decay(self, x: Filter) -> Filter:
         taus = unwrap((self.tau, self.rise))
-        return tuple((before - own) / tau for before, own, tau in zip((0, *x), x, taus))
+        return [(before - own) / tau for before, own, tau in zip((0, *x), x, taus)]
 
     def _arrivals(self, expected: Array, key: PRNGKeyArray | None) -> Array:
         if not self.poisson:
@@ -189,7 +189,7 @@ class SpikingNetwork(AbstractSystem):
 
 
 def _jumped(x: Filter, by: Any) -> Filter:
-    return (x[0] + by, *x[1:]) if x else ()
+    return [x[0] + by, *x[1:]] if x else []
 
 
 def _matrix(name: str, value: Any, *shape: int | str) -> Any:
