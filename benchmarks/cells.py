@@ -144,9 +144,8 @@ def compare(job):
     results = race(ways, sodium(job))
     for name, (v, cold, warm) in results.items():
         ratio, error = warm / results["jaxneuro"][2], 1e6 * abs(last_spike(job, v) - exact)
-        print(
-            f"{name} | {built[name]:.2f} | {cold:.2f} | {warm * 1e3:.1f} | {ratio:.2f} | {error:.0f}"
-        )
+        times = f"{built[name]:.2f} | {cold:.2f} | {warm * 1e3:.1f}"
+        print(f"{name} | {times} | {ratio:.2f} | {error:.0f}")
     gradients(job, {name: ways[name] for name in ("jaxneuro", "jaxley") if name in ways})
 
 
@@ -161,9 +160,7 @@ def gradients(job, ways):
     with jax.enable_x64():
         run = by_jaxneuro(job)
         slope = (run(sodium(job) + 1e-4).mean() - run(sodium(job) - 1e-4).mean()) / 2e-4
-    print(
-        f"gradient | compile s | warm ms | ratio | MB | value (our float64 differences {slope:.5g})"
-    )
+    print(f"gradient | compile s | warm ms | ratio | MB | value ({slope:.5g} by differences)")
     for name, (gradient, _, warm) in results.items():
         memory = made[name][0].memory_analysis().temp_size_in_bytes / 1e6
         times = f"{made[name][1]:.1f} | {warm * 1e3:.0f} | {warm / results['jaxneuro'][2]:.1f}"

@@ -189,7 +189,9 @@ GRADIENTS = {
 }
 
 
-@pytest.mark.parametrize("name", [*GRADIENTS][:3] + [pytest.param("trees", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "name", ["point", "cable", "patches", pytest.param("trees", marks=pytest.mark.slow)]
+)
 def test_float32_gradients_agree_with_finite_differences_in_float64(name):
     make, drive, duration = GRADIENTS[name]
 

@@ -94,7 +94,7 @@ def test_integrate_and_fire_has_its_closed_form_rate():
     intervals = np.diff(jn.spike_times(trace.ts, trace.ys)[:, :4])
     exact = 0.002 + 0.01 * np.log((drive[1:] - 14) / (drive[1:] - 20))
     np.testing.assert_allclose(intervals[1:], exact[:, None] * np.ones(3), atol=2e-5)
-    assert trace.ys.count[-1, 0] == 0
+    assert trace.ys.spikes[-1, 0] == 0
 
 
 def test_izhikevich_cells_follow_the_published_equations_in_their_own_units():
@@ -112,7 +112,7 @@ def test_izhikevich_cells_follow_the_published_equations_in_their_own_units():
 @pytest.mark.parametrize("dt", [1e-4, 1e-5])
 def test_the_surrogate_gradient_is_near_the_slope_of_the_rate_at_any_step(cell, drive, dt):
     def count(drive):
-        return jn.simulate(cell(3), drive, duration=2, dt=dt).ys.count[-1]
+        return jn.simulate(cell(3), drive, duration=2, dt=dt).ys.spikes[-1]
 
     counts, slopes = jax.jvp(count, (drive * jnp.array([0.9, 1, 1.1]),), (jnp.ones(3),))
     slope = (counts[2] - counts[0]) / (0.2 * drive)
@@ -121,7 +121,7 @@ def test_the_surrogate_gradient_is_near_the_slope_of_the_rate_at_any_step(cell, 
 
 def test_fit_teaches_silent_cells_to_fire_at_given_rates():
     def counts(net, key):
-        return jn.simulate(net, 100.0, duration=0.2, dt=2e-4, key=key).ys.count[-1]
+        return jn.simulate(net, 100.0, duration=0.2, dt=2e-4, key=key).ys.spikes[-1]
 
     net = jn.SpikingNetwork(jn.IntegrateAndFire(2), inputs=np.full((50, 2), 0.5))
     assert not counts(net, KEY).any()
@@ -177,7 +177,7 @@ def test_scaling_brings_cells_to_their_target_and_keeps_their_ratios():
     net = jn.SpikingNetwork(jn.IntegrateAndFire(2), inputs=weights)
     options = {"duration": 30, "dt": 5e-4, "every": 10, "save_every": 1000, "key": KEY}
     result = jn.learn(net, jn.SynapticScaling(10.0, tau=5.0), drive=15.0, **options)
-    assert (result.ys.count[-1] - result.ys.count[-41]) / 20 == pytest.approx([10, 10], rel=0.1)
+    assert (result.ys.spikes[-1] - result.ys.spikes[-41]) / 20 == pytest.approx([10, 10], rel=0.1)
     factors = np.asarray(result.model.inputs / weights)
     assert factors[0].tolist() == [1, 1]
     np.testing.assert_allclose(factors[2:], factors[1:-1], rtol=1e-4)

@@ -29,7 +29,7 @@ def spike_times(
         [0.25, 2.5]
     """
     counted = isinstance(ys, SpikingSample)
-    ys = ys.count if counted else ys
+    ys = ys.spikes if counted else ys
     if np.ndim(ts) != 1 or np.shape(ys)[:1] != np.shape(ts) or len(ts) < 2:
         raise ValueError(
             f"ys must have one row for each of two or more times, but has shape {np.shape(ys)} "

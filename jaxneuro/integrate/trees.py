@@ -112,7 +112,7 @@ def _level(parents: np.ndarray) -> tuple[_Level, np.ndarray]:
 
     def cost(length: int) -> int:
         place = depth[~fork] % (length + 1)
-        return length * np.sum(place == 0) + 8 * np.sum(place == length)
+        return int(length * np.sum(place == 0) + 8 * np.sum(place == length))
 
     length = min(range(1, LONGEST_CHAIN + 1), key=cost)
     place = depth % (length + 1)

@@ -52,7 +52,8 @@ def read_swc(path: str | os.PathLike, *, spacing: float = 20.0, scale: float = 1
 
 def _point(line: int, text: str, scale: float) -> _Point:
     fields = re.split(r"\s*,\s*|\s+", text)
-    if len(fields) != len(_COLUMNS):
+    # Extended SWC adds up to five columns. With commas, more than seven means decimal commas.
+    if not 7 <= len(fields) <= (7 if "," in text else 12):
         raise ValueError(
             f"line {line} has {len(fields)} values, but needs 7: {', '.join(_COLUMNS)}. Decimals "
             "take a point, and comments start with #."

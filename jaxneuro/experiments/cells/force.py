@@ -61,7 +61,7 @@ def coords(s: Settings) -> dict[str, Any]:
 
 
 def _shown(net: SpikingNetwork, state: Any) -> tuple[Any, ...]:
-    return net.observe(state.time, state, None)[0], state.cells.count[:SHOWN]
+    return net.observe(state.time, state, None)[0], state.cells.spikes[:SHOWN]
 
 
 def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
@@ -74,7 +74,7 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
     free = simulate(watched, duration=s.duration, dt=dt, save_every=each, state=result.state)
     output, count = free.ys
     miss = output - coords(s)["target"][1][len(output) :]
-    spikes = free.state.y.cells.count - result.state.y.cells.count
+    spikes = free.state.y.cells.spikes - result.state.y.cells.spikes
     spectrum = jnp.abs(jnp.fft.rfft(output, 2**17))
     return {
         "model": result.model,
@@ -117,7 +117,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     panels[1].axvline(end, color=plot.ORANGE, linestyle="--")
     panels[0].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     spikes, panel = plot.figure(f"{SHOWN} of {s.cells:,} cells, with learning off")
-    count = run["count"].values[: round(2 / SAMPLING)]
+    count: Any = run["count"].values[: round(2 / SAMPLING)]
     ts = end + SAMPLING * np.arange(1, len(count) + 1)
     plot.raster(panel, spike_times(ts, SpikingSample(count, count)))
     return {"output": output, "raster": spikes}

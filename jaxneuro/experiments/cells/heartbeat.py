@@ -55,7 +55,7 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
     search = Annealing(hot=0.1, cold=0.005, sigma=0.4)
     result = evolve(Positive(G_H), loss, steps=s.steps, search=search, key=key)
     g_h = jnp.array([G_H, G_H, unwrap(result.model)])
-    measure = jax.vmap(lambda *case: rhythm(*case, s.duration, s.dt))
+    measure = jax.vmap(lambda g_h, coupling: rhythm(g_h, coupling, s.duration, s.dt))
     v, times, found = measure(g_h, jnp.array([1.0, 0.0, 1.0]))
     late = jnp.where(times[1] > s.duration / 4, times[1], jnp.nan)
     return {

@@ -100,7 +100,7 @@ class Rallpacks(AbstractExperiment):
             }
 
         def work(checkpoint: Checkpoint) -> Outcome:
-            dims = dict.fromkeys(PACKS, ("time", "site"))
+            dims: Any = dict.fromkeys(PACKS, ("time", "site"))
             results = sweep(member, seeds, dims=dims, checkpoint=checkpoint).assign_coords(time=ts)
             ours = np.stack([results[name].values[0] for name in PACKS])
             return Outcome(results, claims(ts, ours, references, s), figures(ts, ours, references))
@@ -110,7 +110,9 @@ class Rallpacks(AbstractExperiment):
 
 def claims(ts: np.ndarray, ours: np.ndarray, references: np.ndarray, s: Settings) -> list[Claim]:
     cable, tree, axon = map(error, ours, references)
-    counts, wanted = (np.isfinite(spike_times(ts, x[2])).sum(1) for x in (ours, references))
+    counts, wanted = (
+        np.isfinite(np.asarray(spike_times(ts, x[2]))).sum(1) for x in (ours, references)
+    )
     found = [
         Claim("Rallpack 1, the cable, is within 0.1% of the closed form", cable, cable < 1e-3),
         Claim("Rallpack 2, the tree, is within 0.1% of the closed form", tree, tree < 1e-3),

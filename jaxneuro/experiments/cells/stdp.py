@@ -60,7 +60,7 @@ def scaled(key: PRNGKeyArray, weights: str, s: Settings) -> Float[Array, "inputs
     def count(strength: Array) -> Array:
         own = recurrent if weights == "recurrent" else None
         net = SpikingNetwork(cells, own, inputs=strength * inputs)
-        return learn(net, rule, drive=INPUT_RATE, duration=s.scaling_duration, **options).ys.count
+        return learn(net, rule, drive=INPUT_RATE, duration=s.scaling_duration, **options).ys.spikes
 
     return jnp.diff(jax.vmap(count)(jnp.array([*STRENGTHS.values()])), axis=1, prepend=0) / WINDOW
 

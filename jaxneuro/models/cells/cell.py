@@ -130,7 +130,7 @@ class Cell(AbstractSystem):
 
         def of(channel: AbstractChannel) -> list[Gate]:
             local = v[cell._span(channel)]
-            speed = jnp.full_like(local, cell.speed)
+            speed = jnp.full_like(local, unwrap(cell.speed))
             return [Gate(speed * a, speed * r, n) for a, r, n in channel.gates(local)]
 
         # Lists, because Diffrax cannot hold the empty tuple that a leak would have.

@@ -99,7 +99,9 @@ class Morphology(eqx.Module):
                 f"The morphology would have {count:,} compartments, and the most is "
                 f"{MOST_COMPARTMENTS:,}. Lengths are in µm; check them, or raise spacing."
             )
-        names = sorted({*map(str, frusta.region[1:]), *(["soma"] if frusta.sphere else [])})
+        names: list[str] = sorted(
+            {*map(str, frusta.region[1:]), *(["soma"] if frusta.sphere else [])}
+        )
         areas, parents, nodes = np.zeros((len(names), count)), [0], np.zeros((count, 6))
         nodes[0] = *frusta.position[0], frusta.sphere or frusta.radii[:2, 0][-1], 0, 0
         if frusta.sphere:

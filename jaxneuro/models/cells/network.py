@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from ...core.checks import is_concrete, require_count, require_shape
 from ...core.connectivity import linear_map
-from ...core.constraints import floats_as_arrays, unwrap
+from ...core.constraints import Joined, Tied, floats_as_arrays, unwrap
 from ...core.matrices import conjugate_gradients
 from ...core.names import Names, Populations
 from ...core.system import AbstractSystem, Time
@@ -43,6 +43,7 @@ class Population(eqx.Module):
                 return cls(given[0], int(given[1]), False)
             if all(jax.tree.structure(x) == jax.tree.structure(given[0]) for x in given):
                 cell = jax.tree.map(_stack, *floats_as_arrays(given))
+                _require_stackable(name, cell)
                 return cls(cell, len(given), True)
         raise ValueError(
             f"{name!r} must be a Cell, a pair (Cell, count), or a list of cells that have the same "
@@ -241,6 +242,14 @@ def _still(state: CellState) -> PyTree:
 
 def _flat(parts: Sequence[Array]) -> Flat:
     return jnp.concatenate([x.ravel() for x in parts])
+
+
+def _require_stackable(name: str, stacked: Cell) -> None:
+    def is_indexed(x: Any) -> bool:
+        return isinstance(x, Tied | Joined)
+
+    if any(map(is_indexed, jax.tree.leaves(stacked, is_leaf=is_indexed))):
+        raise ValueError(f"The cells of {name!r} have ties. Give each of them a name of its own.")
 
 
 def _stack(*leaves: Any) -> Any:

@@ -128,5 +128,5 @@ def electrical(
     rows = declaration.electrical(groups)
     if not len(rows.source):
         return None
-    made = edges(rows, (sum(sites.sizes),) * 2)
+    made = edges(rows, (sum(sites.sizes), sum(sites.sizes)))
     return Junctions(made.source, made.target, made.weight)

@@ -22,13 +22,13 @@ class SpikingState(NamedTuple):
     """Izhikevich's u, in nA."""
     wait: Any
     """What is left of the refractory time."""
-    count: Any
+    spikes: Any
 
 
 class SpikingSample(NamedTuple):
     v: Float[Array, "..."]
-    count: Float[Array, "..."]
-    """The spikes so far, so that sparse samples miss none. Its gradient is the surrogate's."""
+    spikes: Float[Array, "..."]
+    """How many so far, so that sparse samples miss none. Its gradient is the surrogate's."""
 
 
 class AbstractSpiking(AbstractSystem):
@@ -87,13 +87,15 @@ class AbstractSpiking(AbstractSystem):
         """The state after this step's spikes, and those spikes as zeros and ones."""
         cells = unwrap(self)
         v, spikes = _fire(cells, state.v)
-        wait = jnp.where(spikes > 0, jax.lax.stop_gradient(cells.refractory), state.wait - dt)
+        wait = jnp.where(
+            spikes > 0, jax.lax.stop_gradient(unwrap(cells.refractory)), state.wait - dt
+        )
         recovery = cells.recovered(state.recovery, spikes)
         wait = jnp.where(wait > dt / 2, wait, 0)
-        return SpikingState(v, recovery, wait, state.count + spikes), spikes
+        return SpikingState(v, recovery, wait, state.spikes + spikes), spikes
 
     def observe(self, t: Time, state: SpikingState, drive: Any) -> SpikingSample:
-        return SpikingSample(state.v, state.count)
+        return SpikingSample(state.v, state.spikes)
 
     def solver(self) -> diffrax.Euler:
         return diffrax.Euler()
@@ -131,7 +133,7 @@ class IntegrateAndFire(AbstractSpiking):
 
     Example:
         >>> import jaxneuro as jn
-        >>> int(jn.simulate(jn.IntegrateAndFire(), 21.0, duration=1.0, dt=1e-4).ys.count[-1])
+        >>> int(jn.simulate(jn.IntegrateAndFire(), 21.0, duration=1.0, dt=1e-4).ys.spikes[-1])
         50
     """
 

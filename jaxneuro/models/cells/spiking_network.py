@@ -132,7 +132,7 @@ class SpikingNetwork(AbstractSystem):
     def vector_field(self, t: Time, state: SpikingNetworkState, drive: Any) -> SpikingNetworkState:
         drive, current = 0.0 if drive is None else drive, state.current[-1]
         require_shape(
-            "The drive", drive, (current if self.inputs is None else state.received).shape
+            "The drive", drive, (current if state.received is None else state.received).shape
         )
         if self.inputs is None:
             current += drive
@@ -157,7 +157,7 @@ class SpikingNetwork(AbstractSystem):
 
     def observe(self, t: Time, state: SpikingNetworkState, drive: Any) -> Any:
         if self.readout is None:
-            return SpikingSample(state.cells.v, state.cells.count)
+            return SpikingSample(state.cells.v, state.cells.spikes)
         return self.features(state) @ unwrap(self.readout)
 
     def features(self, state: SpikingNetworkState) -> Cells:
@@ -166,14 +166,14 @@ class SpikingNetwork(AbstractSystem):
 
     def spike_counts(self, state: Any, weights: str) -> Counts:
         """For the synapses of "inputs" or "recurrent". Plasticity rules ask for it."""
-        before = state.received if weights == "inputs" else state.cells.count
-        return Counts(state.time, before, state.cells.count)
+        before = state.received if weights == "inputs" else state.cells.spikes
+        return Counts(state.time, before, state.cells.spikes)
 
     def solver(self) -> diffrax.Euler:
         return diffrax.Euler()
 
     def _decay(self, x: Filter) -> Filter:
-        taus = unwrap((self.tau, self.rise))
+        taus: Any = unwrap((self.tau, self.rise))
         return [(before - own) / tau for before, own, tau in zip((0, *x), x, taus)]
 
     def _arrivals(self, expected: Array, key: PRNGKeyArray | None) -> Array:
