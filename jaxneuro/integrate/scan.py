@@ -26,9 +26,12 @@ def run(stepper: Stepper, samples: int, every: int) -> tuple[Carry, PyTree]:
     trace = samples * scalars(jax.eval_shape(lambda: stepper.observe(stepper.first, inputs)))
     if steps <= length or steps * scalars((inputs.held, inputs.white)) > max(trace, 2**16):
         return chunked()
-    # Unrolled in pairs, the compensated sum needs no copy of the state. Beside a cell's long step
-    # that copy is nothing, and a pair takes twice as long to compile.
-    paired = functools.partial(chunk, unroll=1 if isinstance(stepper.solver, Staggered) else 2)
+    # A cell's step is so long that small copies cost nothing beside it, and tracing it twice does.
+    long = isinstance(stepper.solver, Staggered)
+    if long and trace <= 2**16:
+        return chunked()
+    # Unrolled in pairs, the compensated sum needs no copy of the state.
+    paired = functools.partial(chunk, unroll=1 if long else 2)
     return _unless_differentiated(lambda: rollout(stepper, paired, samples, every, steps), chunked)
 
 
