@@ -105,6 +105,8 @@ class Staggered(AbstractIncremental):
     """
 
     gated: Gated
+    rolled: bool = eqx.field(static=True, default=False)
+    """Whether the two solves are a loop, which halves their compilation. It suits long ones."""
 
     def init(self, terms: Any, t0: Any, t1: Any, y0: PyTree, args: Any) -> None:
         return None
@@ -122,11 +124,17 @@ class Staggered(AbstractIncremental):
         ahead = eqx.apply_updates(y, gates)
         rates = each(lambda x, rate: rate if x is None else None, gates, field(dt / 2, ahead))
         solve = self.gated.implicit(GAMMA * dt, ahead)
-        once = solve(rates)
-        voltages = jax.tree.map(
-            lambda rate, a, b: (dt * (GAMMA * a + (1 - GAMMA) * b)).astype(rate.dtype),
-            *(rates, once, solve(once)),
-        )
+
+        def solved(x: PyTree, weight: Any) -> tuple[PyTree, None]:
+            new = solve(combine(x, (weight * dt, rates)))
+            return jax.tree.map(lambda a, old: a.astype(old.dtype), new, x), None
+
+        voltages, weights = jax.tree.map(jnp.zeros_like, rates), (1 - GAMMA, GAMMA)
+        if self.rolled:
+            voltages = jax.lax.scan(solved, voltages, jnp.array(weights))[0]
+        else:
+            for weight in weights:
+                voltages = solved(voltages, weight)[0]
         return eqx.apply_updates(eqx.apply_updates(base, gates), voltages)
 
 

@@ -102,7 +102,7 @@ class ClosedLoop(AbstractSystem):
     def solver(self) -> diffrax.AbstractSolver[Any]:
         own = self.controller.solver()
         if isinstance(own, Staggered):
-            return Staggered(_OnController(own.gated))
+            return Staggered(_OnController(own.gated), own.rolled)
         return (
             LinearlyImplicit(_OnController(own.stiff)) if isinstance(own, LinearlyImplicit) else own
         )

@@ -25,13 +25,14 @@ from ..experiment import Experiment
 UPPER, INPUT_RATE, WINDOW = 0.01, 15.0, 0.25
 CELLS, EXCITATORY, INPUTS = 100, 80, 400
 STRENGTHS = {"nearly enough": 1.0, "weak": 0.8}
-"""Of the input at first. It gives some 4 Hz, or under 1 Hz."""
+"""Of the input at first. Neither brings the cells to their target by itself."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
     dt: float = 1e-4
     duration: float = 100.0
+    scaling_dt: float = 2.5e-4
     scaling_duration: float = 60.0
     target_rate: float = 10.0
     scaling_tau: float = 10.0
@@ -54,8 +55,8 @@ def scaled(key: PRNGKeyArray, weights: str, s: Settings) -> Float[Array, "inputs
     inputs = chosen * jax.random.uniform(keys[2], chosen.shape, minval=1.0, maxval=3.2)
     cells = IntegrateAndFire(CELLS, refractory=0.002)
     rule = SynapticScaling(s.target_rate, s.scaling_tau, weights=weights)
-    window = count_steps("The window", WINDOW, s.dt)
-    options: Any = {"dt": s.dt, "every": 50, "save_every": window, "key": keys[3]}
+    window = count_steps("The window", WINDOW, s.scaling_dt)
+    options: Any = {"dt": s.scaling_dt, "every": 20, "save_every": window, "key": keys[3]}
 
     def count(strength: Array) -> Array:
         own = recurrent if weights == "recurrent" else None

@@ -115,7 +115,7 @@ class Cell(AbstractSystem):
         return state.v if self.record is None else state.v[np.array(self.record)]
 
     def solver(self) -> Staggered:
-        return Staggered(self)
+        return Staggered(self, rolled=bool(self.shape))
 
     def rates(self, state: CellState, injected: Compartments) -> CellState:
         """The vector field, for a current in nA into each compartment."""

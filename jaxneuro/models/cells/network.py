@@ -159,7 +159,8 @@ class Network(AbstractSystem):
         return super().defines(method)
 
     def solver(self) -> Staggered:
-        return Staggered(self)
+        trees = any(group.cell.shape for group in self.groups)
+        return Staggered(self, rolled=trees or self.electrical is not None)
 
     def relaxation(self, state: CellState) -> CellState:
         own = [x.gates for x in self._each(Cell.relaxation, self._states(state))]
