@@ -1,4 +1,4 @@
-"""SWC files as they are found, and the experiments on cells at full size."""
+"""SWC files as they are found."""
 
 import equinox as eqx
 import numpy as np
@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxneuro as jn
-from jaxneuro import experiments
+from jaxneuro import plot
 from jaxneuro.experiments.cells import pyramidal
 from jaxneuro.io import read_swc
 
@@ -51,6 +51,11 @@ def test_spelling_order_and_ids_make_no_difference(tmp_path_factory, order, ids,
     folder, new = tmp_path_factory.getbasetemp(), dict(enumerate(ids, 1)) | {-1: -1}
     points = [(new[point[0]], *point[1:6], new[point[6]]) for point in order]
     assert eqx.tree_equal(read(folder, points, **spelling), read(folder))
+
+
+def test_extended_columns_are_ignored_and_other_units_are_scaled(tmp_path):
+    points = [(*x[:2], *(8 * size for size in x[2:6]), x[6], 0, 1, 0.5) for x in POINTS]
+    assert eqx.tree_equal(read(tmp_path, points, scale=0.125), read(tmp_path))
 
 
 def test_a_soma_of_three_points_is_the_same_sphere(tmp_path):
@@ -101,10 +106,9 @@ def test_the_real_cell_has_neurons_areas_and_passive_responses(data):
     assert np.abs((ours - pyramidal.NEURON) / pyramidal.NEURON[-1]).max() < 0.01
 
 
-@pytest.mark.slow
-@pytest.mark.usefixtures("data")
-@pytest.mark.parametrize("name", experiments.cells.EXPERIMENTS)
-def test_the_documented_findings_hold(name, tmp_path):
-    claims = experiments.run(name, out=tmp_path).summary["claims"]
-    failed = [claim["claim"] for claim in claims if not claim["holds"]]
-    assert all("Crank-Nicolson" in claim for claim in failed)
+def test_a_morphology_is_drawn_with_each_value_on_its_own_compartment(tmp_path):
+    shape = read(tmp_path)
+    (lines,) = plot.morphology(plot.figure("")[1], shape, shape.position[:, 1]).collections
+    assert [end[1] for _, end in lines.get_segments()] == pytest.approx(
+        lines.get_array().tolist(), abs=0.01
+    )

@@ -49,6 +49,12 @@ FINDINGS = {
     "klinotaxis": ["0.015", "reverses", "exact windows", "published rate", "phase-dependent"],
     "pirouettes": ["radial", "planar", "from chance", "weathervane alone", "Both"],
     "teacher": ["identifiable", "within 10%", "design hides", "suggested"],
+    "hodgkin-huxley": ["spike counts", "0.5%", "sets in", "jumps"],
+    "rallpack": ["Rallpack 1", "Rallpack 2", "Rallpack 3", "as it comes"],
+    "fit-cell": ["Passive", "recovers"],
+    "heartbeat": ["8.6 s", "alternate", "tonically", "Tuning"],
+    "stdp": ["split", "holds every", "weak input"],
+    "spiking-force": ["frequency", "amplitude"],
 }
 
 
