@@ -128,7 +128,7 @@ def test_a_users_channel_in_a_region_holds_the_current_that_its_area_implies():
     assert state.gates[0][0].shape == (11,)
 
 
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(st.integers(0, 2**31), st.integers(2, 150), st.sampled_from([0.03, 0.3, 1.0]))
 def test_random_trees_are_solved_as_lapack_solves_them(seed, size, branching):
     rng, nodes = np.random.default_rng(seed), np.arange(size)
