@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 import scipy.linalg
 from systems import assert_close
@@ -77,15 +78,16 @@ def test_program_size_does_not_grow_with_the_count_of_cells_or_synapses():
 def test_the_heart_oscillator_alternates_and_needs_its_synapses():
     def spikes(**conductances):
         pair = jn.HeartOscillator(**conductances)
-        trace = jn.simulate(pair, duration=70, dt=1e-4, save_every=10)
+        trace = jn.simulate(pair, duration=120, dt=1e-4, save_every=10)
         return jn.spike_times(trace.ts, trace.ys, -20.0)
 
-    first, second = (jn.bursts(times, 1.0, after=25) for times in spikes())
-    assert (first.period, first.duty, first.rate) == pytest.approx((8.6, 0.5, 13), rel=0.03)
+    first, second = (jn.bursts(times, 1.0, after=30) for times in spikes())
+    period, duty, _, rate = np.mean([first[1:5], second[1:5]], 0)
+    assert (period, duty, rate) == pytest.approx((8.6, 0.5, 13), rel=0.03)
     assert jn.burst_phase(first, second) == pytest.approx(0.5, abs=0.02)
     alone = spikes(spiking=0.0, graded=0.0)
     assert np.nanmax(np.diff(alone[:, 100:])) < 0.2
-    assert jn.firing_rate(alone, 30, 70) == pytest.approx([7.1, 7.1], rel=0.03)
+    assert jn.firing_rate(alone, 30, 120) == pytest.approx([7.1, 7.1], rel=0.03)
 
 
 def test_integrate_and_fire_has_its_closed_form_rate():
@@ -127,7 +129,11 @@ def test_fit_teaches_silent_cells_to_fire_at_given_rates():
     assert not counts(net, KEY).any()
     wanted = np.array([10.0, 30.0])
     fitted = jn.fit(
-        net, lambda x, key: jn.squared_error(counts(x, key), wanted), steps=200, key=KEY
+        net,
+        lambda x, key: jn.squared_error(counts(x, key), wanted),
+        steps=300,
+        learning_rate=optax.cosine_decay_schedule(0.01, 300),
+        key=KEY,
     )
     mean = jax.vmap(lambda key: counts(fitted.model, key))(jax.random.split(KEY, 20)).mean(0)
     assert mean == pytest.approx(wanted, rel=0.15)
