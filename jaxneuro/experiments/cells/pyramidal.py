@@ -179,6 +179,7 @@ def figures(results: xr.Dataset, shape: Morphology) -> dict[str, Figure]:
         panel.axvline(1, color=plot.GREY)
         panel.plot(results[name].values.T / TRUTH[:, None], NAMES, "o", color=plot.BLUE, alpha=0.6)
         panel.set(title=name, xlabel="conductance / truth")
+        panel.locator_params(axis="x", nbins=4)
     return {"cell": cell, "fit": fits}
 
 
