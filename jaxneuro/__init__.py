@@ -17,6 +17,7 @@ from .analysis.probes import (
     receptive_field,
 )
 from .analysis.solutions import Solutions, compare, disagreement, next_experiment
+from .analysis.spikes import Bursts, burst_phase, bursts, firing_rate, spike_times
 from .analysis.steady import steady_state
 from .analysis.tracks import fit_rule, turning_by_bearing
 from .core.clock import Instant
@@ -42,9 +43,18 @@ from .core.saving import load, register, save
 from .core.stimuli import AbstractStimulus, Pulse, Samples
 from .core.system import AbstractSystem
 from .integrate.simulate import choose_engine, simulate
-from .integrate.solvers import LinearlyImplicit
+from .integrate.solvers import LinearlyImplicit, Staggered
 from .integrate.trace import DivergenceError, State, Trace
 from .models.assay import Assay
+from .models.cells.cell import Cell, CellState, HodgkinHuxley
+from .models.cells.channels import AbstractChannel, Gate, Leak, Potassium, Sodium, linoid
+from .models.cells.heart import CalciumRelease, HeartChannel, HeartOscillator, ModulatedRelease
+from .models.cells.morphology import Morphology
+from .models.cells.network import Network, Population
+from .models.cells.release import AbstractRelease, GradedRelease, SpikeTriggered
+from .models.cells.sites import Junctions, Projection, Synapses
+from .models.cells.spiking import IntegrateAndFire, Izhikevich, SpikingSample, SpikingState
+from .models.cells.spiking_network import Counts, SpikingNetwork, SpikingNetworkState
 from .models.circuit import GradedCircuit
 from .models.classics.art import ART1, Categories, FuzzyART, FuzzyARTMAP
 from .models.classics.cerebellum import MarrAlbus
@@ -87,6 +97,7 @@ from .training.learn import LearnResult, learn
 from .training.liquid import liquid_state
 from .training.objective import Drawn
 from .training.online import Learning
+from .training.plasticity import STDP, SynapticScaling, Tally
 from .training.recurrent import OwnRates, PerNeuron
 from .training.regression import RLS, AbstractRegression, Delta, RLSMemory
 from .training.rules import AbstractRule, Moment
@@ -100,9 +111,12 @@ __all__ = [
     "ART1",
     "BCM",
     "RLS",
+    "STDP",
     "AbstractBody",
+    "AbstractChannel",
     "AbstractMapping",
     "AbstractRegression",
+    "AbstractRelease",
     "AbstractRule",
     "AbstractSampleRule",
     "AbstractSearch",
@@ -113,7 +127,11 @@ __all__ = [
     "Assay",
     "BasalGanglia",
     "Bounded",
+    "Bursts",
     "Calcium",
+    "CalciumRelease",
+    "Cell",
+    "CellState",
     "Checkpoint",
     "Chemical",
     "CircuitState",
@@ -140,13 +158,21 @@ __all__ = [
     "Frozen",
     "FuzzyART",
     "FuzzyARTMAP",
+    "Gate",
     "GaussianField",
     "GradedCircuit",
+    "GradedRelease",
+    "HeartChannel",
+    "HeartOscillator",
     "Hebb",
+    "HodgkinHuxley",
     "Hopfield",
+    "IntegrateAndFire",
+    "Izhikevich",
     "Jitter",
     "Klinotaxis",
     "Kohonen",
+    "Leak",
     "LearnResult",
     "LinearNetwork",
     "LinearUnits",
@@ -160,7 +186,9 @@ __all__ = [
     "Masked",
     "McCullochPitts",
     "Moment",
+    "Morphology",
     "Navigator",
+    "Network",
     "Nuclei",
     "Oja",
     "OwnRates",
@@ -168,6 +196,7 @@ __all__ = [
     "PhaseRule",
     "PlanarField",
     "Positive",
+    "Potassium",
     "Practice",
     "Pulse",
     "RateNetwork",
@@ -184,12 +213,19 @@ __all__ = [
     "Senses",
     "Shunting",
     "Sigmoid",
+    "Sodium",
     "Solutions",
     "Sparse",
     "Speaker",
+    "SpikeTriggered",
+    "SpikingNetwork",
+    "SpikingSample",
     "Stable",
+    "Staggered",
     "State",
     "Steering",
+    "Synapses",
+    "SynapticScaling",
     "TanhNetwork",
     "ThresholdNetwork",
     "Tied",
@@ -206,6 +242,8 @@ __all__ = [
     "backprop",
     "bilateral",
     "binary_inputs",
+    "burst_phase",
+    "bursts",
     "cancel_noise",
     "choose_engine",
     "clamp",
@@ -219,6 +257,7 @@ __all__ = [
     "echo_state",
     "evolve",
     "extract_rule",
+    "firing_rate",
     "fit",
     "fit_behaviour",
     "fit_courses",
@@ -233,6 +272,7 @@ __all__ = [
     "inject",
     "innate",
     "learn",
+    "linoid",
     "liquid_state",
     "load",
     "lyapunov",
@@ -248,6 +288,7 @@ __all__ = [
     "relative_error",
     "save",
     "simulate",
+    "spike_times",
     "squared_error",
     "steady_state",
     "sweep",
@@ -271,3 +312,7 @@ register(Trace, FitResult, LearnResult, CourseFit)
 register(LinearUnits, McCullochPitts, Feedforward, Linear, ThresholdNetwork, Shunting, MarrAlbus)
 register(ART1, FuzzyART, FuzzyARTMAP, Categories, CorticalMap, SelfOrganisingMap, Colliculus)
 register(BasalGanglia, Nuclei, Hopfield, ContinuousHopfield, Recall, Speaker, Tract, Utterance)
+register(Cell, CellState, Morphology, Leak, Sodium, Potassium, HeartChannel, Bursts)
+register(Network, Population, Projection, Junctions, GradedRelease, SpikeTriggered)
+register(CalciumRelease, ModulatedRelease, IntegrateAndFire, Izhikevich, SpikingNetwork)
+register(SpikingState, SpikingSample, SpikingNetworkState, Counts, Tally)

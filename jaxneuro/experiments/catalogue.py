@@ -6,7 +6,7 @@ from typing import Any
 from ..core.checks import require_count, unknown
 from ..io.runs import Run, complete_run
 from ..training.checkpoints import Checkpoint
-from . import atlas, chemotaxis, force, leech, survey, teacher
+from . import atlas, cells, chemotaxis, force, leech, survey, teacher
 
 EXPERIMENTS = {
     **leech.EXPERIMENTS,
@@ -15,6 +15,7 @@ EXPERIMENTS = {
     **chemotaxis.EXPERIMENTS,
     **force.EXPERIMENTS,
     **survey.EXPERIMENTS,
+    **cells.EXPERIMENTS,
 }
 
 
