@@ -124,6 +124,8 @@ def since_version_2(models):
     yield jn.simulate(models["loops"][0], duration=1, dt=0.01).ys.body[-1]
     yield models["rule"].impulse_response([0.5])
     yield models["networks"][0].inner.matrix()
+    yield jn.simulate(models["cells"]["conductances"][2], duration=0.002, dt=1e-4).ys[-1]
+    yield models["classics"][2].predict([[0.5, 1.0]])
 
 
 def test_every_shipped_model_round_trips_into_a_fresh_process(tmp_path):

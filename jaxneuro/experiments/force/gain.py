@@ -46,7 +46,10 @@ def member(key: PRNGKeyArray, s: Settings, gain: Any) -> dict[str, Any]:
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     median = results[["error", "readout_norm", "cycles_needed"]].median("seed").sortby("gain")
-    inside, best = median.sel(gain=slice(0.8, 1.5)), median["error"].idxmin()
+    inside, best = (
+        median.sel(gain=slice(0.8, 1.5)),
+        median["gain"].values[median["error"].values.argmin()],
+    )
     worst, beyond = inside["error"].max(), median["error"].sel(gain=2.0)
     made = [
         Claim(

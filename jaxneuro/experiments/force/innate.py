@@ -112,7 +112,8 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         "Noisy trials from random states: seed 0", 2, 3, (12, 6), sharex=True
     )
     for (top, bottom), stage in zip(panels.T, STAGES):
-        plot.twins(top, time, *one["rates"].sel(stage=stage), stage)
+        first, second = one["rates"].sel(stage=stage)
+        plot.twins(top, time, first, second, stage)
         for output in one["output"].sel(stage=stage):
             plot.outputs(bottom, time, bump(s)[SAVED - 1 :: SAVED], output).set_ylim(-0.2, 1.3)
     scores, (left, right) = plot.figure("Innate training", 1, 2, (9, 4))

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from typing import Any
+from typing import Any, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -34,7 +34,11 @@ class Settings:
     @functools.cached_property
     def formants(self) -> Float[np.ndarray, "speakers vowels 3"]:
         """Logarithms of the first three, from each speaker's first reading."""
-        table = read_vowels(self.data).groupby(["speaker", "vowel"])[["f1", "f2", "f3"]].first()
+        table = (
+            cast(Any, read_vowels(self.data))
+            .groupby(["speaker", "vowel"])[["f1", "f2", "f3"]]
+            .first()
+        )
         wide = table.unstack().swaplevel(axis=1).reindex(columns=VOWELS, level=0).dropna()
         if len(wide) < 2 or wide.shape[1] != 3 * len(VOWELS):
             raise ValueError(f"The table needs the vowels {VOWELS} from two speakers or more.")

@@ -47,7 +47,7 @@ class Settings:
     data: str = ""
 
     @functools.cached_property
-    def gaits(self) -> tuple[Skeleton, list[str], list[np.ndarray]]:
+    def gaits(self) -> tuple[Skeleton, list[str], list[Any]]:
         """The walker's skeleton, the channels, and a cycle of each gait with a row for each step.
 
         Travel is left out, as are the thumbs, whose angles flip, and what never moves.

@@ -113,7 +113,10 @@ def memory(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
         "state": result.state.y,
     }
     states = simulate(Watched(result.model), drive, **options).ys[BITS * SLOT // 10 :]
-    bits, target = net.rates(states) @ result.model.readout, target[BITS * SLOT + 9 :: 10]
+    bits, target = (
+        net.rates(states) @ jnp.asarray(result.model.readout),
+        target[BITS * SLOT + 9 :: 10],
+    )
     settled = slice(SLOT // 10 - 1, None, SLOT // 10)
     return {
         "model": result.model,
