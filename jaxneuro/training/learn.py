@@ -40,7 +40,7 @@ class LearnResult(eqx.Module, Generic[System]):
     ok: Bool[Array, ""]
     """Whether the run stayed finite."""
     error: Float[Array, ""] | None
-    """The RMS error over the target's SD, when the last tenth is run again with learning off."""
+    """The RMS error over the target's SD, when the last part is run again with learning off."""
 
     @property
     def learned(self) -> Bool[Array, ""]:

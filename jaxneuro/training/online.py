@@ -150,7 +150,7 @@ def begin(
     if plan.starts is not None:
         lesson.require_starts(plan.starts, state.y)
     origin = None if lesson.firsts is None else state.y if restart else system.initial_state()
-    job = Job(plan, stepper, origin, _last_tenth(plan))
+    job = Job(plan, stepper, origin, _tested(plan))
     weights = jax.tree.map(lambda x: x.astype(dtype), rule.plastic(system))
     system = job.system(weights)
     run = Run(stepper.first, getattr(system, "readout", None), None)
@@ -179,12 +179,16 @@ def _require_width(prediction: Any, target: Any) -> None:
         )
 
 
-def _last_tenth(plan: Plan) -> Any:
-    """The block in which the last tenth of what is taught begins."""
-    step = plan.lesson.steps * 9 // 10
+def _tested(plan: Plan) -> Any:
+    """The block in which the last tenth of what is taught begins, or with a mix the last half.
+
+    A clamp keeps a network so near an unstable orbit that it needs that long to leave.
+    """
+    untested = 0.9 if plan.mix is None else 0.5
+    step = int(untested * plan.lesson.steps)
     if plan.lesson.has_gaps:
         count = jnp.cumsum(plan.lesson.taught())
-        step = jnp.argmax(count > 0.9 * count[-1])
+        step = jnp.argmax(count > untested * count[-1])
     return (step + plan.lead) // plan.span
 
 
@@ -248,7 +252,7 @@ def end(job: Job, last: Progress) -> tuple[State, Bool[Array, ""], Float[Array, 
 
 
 def _test(job: Job, last: Progress) -> Float[Array, ""]:
-    """Go through the last tenth again with the final weights, unclamped and learning nothing."""
+    """Go through the last part again with the final weights, unclamped and learning nothing."""
     plan, system = job.plan, job.system(last.weights)
 
     def step(number: Array, state: PyTree) -> PyTree:

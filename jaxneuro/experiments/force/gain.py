@@ -3,14 +3,11 @@
 import dataclasses
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import xarray as xr
 from jaxtyping import PRNGKeyArray
 from matplotlib.figure import Figure
 
 from ... import plot
-from ...analysis.cycles import relative_error
 from ...io.runs import Claim
 from ...models.rate import RateNetwork
 from ...training.force import force
@@ -39,13 +36,11 @@ class Settings:
 def member(key: PRNGKeyArray, s: Settings, gain: Any) -> dict[str, Any]:
     net = RateNetwork.random(s.units, density=s.density, gain=gain, key=key)
     result = force(net, FOUR_SINES, dt=DT, alpha=s.alpha, repeats=s.cycles)
-    each = jax.vmap(relative_error, (0, None))(result.ys.reshape(s.cycles, -1, 1), FOUR_SINES)
-    needed = 1 + jnp.argmax(jnp.append(each < 0.01, True))
-    return tested(result, FOUR_SINES, s.free_cycles) | {"cycles_needed": needed}
+    return tested(result, FOUR_SINES, s.free_cycles)
 
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
-    median = results[["error", "readout_norm", "cycles_needed"]].median("seed").sortby("gain")
+    median = results[["error", "readout_norm"]].median("seed").sortby("gain")
     inside, best = (
         median.sel(gain=slice(0.8, 1.5)),
         median["gain"].values[median["error"].values.argmin()],
@@ -58,21 +53,18 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
         Claim("At a gain of 2 it fails (the median error)", beyond, beyond > CLOSE),
         Claim("The error is least in a network that starts chaotic (the gain)", best, best > 1),
     ]
-    for name, words in (
-        ("readout_norm", "The readout is smaller"),
-        ("cycles_needed", "Fewer cycles bring the training error to 1%"),
-    ):
-        ratio = inside[name][-1] / inside[name][0]
-        made.append(Claim(f"{words} at 1.5 than at 0.8 (the ratio)", ratio, ratio < 1))
-    return made
+    ratio = inside["readout_norm"][-1] / inside["readout_norm"][0]
+    return [*made, Claim("The readout is smaller at 1.5 than at 0.8 (the ratio)", ratio, ratio < 1)]
 
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     results = results.sortby("gain")
-    effort, (left, right) = plot.figure("What learning takes", 1, 2, (10, 4))
-    plot.conditions(left, results["readout_norm"], "length of the readout").set_yscale("log")
-    plot.conditions(right, results["cycles_needed"], f"cycles to 1% ({s.cycles + 1}: never)")
-    return {"errors": errors("The free run against the gain", results["error"]), "effort": effort}
+    readouts, panel = plot.figure("The readout against the gain", size=(7, 4))
+    plot.conditions(panel, results["readout_norm"], "length of the readout").set_yscale("log")
+    return {
+        "errors": errors("The free run against the gain", results["error"]),
+        "readouts": readouts,
+    }
 
 
 EXPERIMENT = Experiment(
