@@ -43,6 +43,14 @@ def test_a_sparse_network_has_the_gain_as_its_radius_and_runs_as_its_matrix_does
     assert_close(states(net, duration=0.1), states(dense, duration=0.1), 1e-4)
 
 
+def test_a_sweep_over_density_makes_the_networks_that_single_calls_do():
+    def column(key, density):
+        return {"weights": jn.RateNetwork.random(701, density=density, key=key).matrix()[:, 0]}
+
+    swept = jn.sweep(column, 1, {"density": [0.01, 0.5]}).weights.values[0]
+    np.testing.assert_allclose(swept, [column(KEY, x)["weights"] for x in (0.01, 0.5)], atol=1e-6)
+
+
 def by_hand(net, target, own_error):
     """Textbook RLS for the readout and each plastic unit, on every second step."""
     fixed = np.asarray(net.matrix() - net.plastic.matrix(), float)

@@ -106,12 +106,12 @@ class RateNetwork(AbstractSystem):
         require_count("outputs", outputs)
         require_count("inputs", inputs, least=0)
         require_finite("gain", gain)
-        for name, count, least in (("plastic", plastic, 0), ("taps", taps or units, 1)):
+        for name, count, least in (("plastic", plastic, 0), ("taps", units if taps is None else taps, 1)):
             require_count(name, count, least)
             require(name, count, lambda n: n <= units, f"at most the {units} units")
         keys, everyone, learned = jax.random.split(key, 5), range(units), None
         if sparse is None:
-            sparse = units > 700 and is_concrete(density) and density <= 0.125
+            sparse = units > 700 and bool(density <= 0.125)
         if sparse or plastic:
             recurrent = FanIn.random(everyone, everyone, units, density, gain, keys[0])
             source = recurrent.source[:, :plastic]
