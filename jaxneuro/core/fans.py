@@ -55,7 +55,7 @@ class FanIn(eqx.Module):
         require("density", density, lambda p: (p > 0) & (p <= 1), "above 0 and at most 1")
         fan, keys = max(round(density * len(sources)), 1), jax.random.split(key, 3)
         shape = fan, len(targets)
-        require_memory(f"{fan:,} inputs to {shape[1]:,} units", 24 * np.prod(shape), _SMALLER)
+        require_memory(f"{fan:,} inputs to {shape[1]:,} units", 24 * fan * shape[1], _SMALLER)
         edges = np.arange(fan + 1)[:, None] * len(sources) // fan
         chosen = jax.random.randint(keys[0], shape, edges[:-1], edges[1:])
         turned = (chosen + jax.random.randint(keys[1], shape[1:], 0, len(sources))) % len(sources)

@@ -105,7 +105,8 @@ class Apprentice(AbstractAround):
     teacher: RateNetwork
 
     def initial_state(self) -> tuple[Units, Units]:
-        return (self.inner.initial_state(),) * 2
+        start = self.inner.initial_state()
+        return start, start
 
     def fed(self, t: Time, state: PyTree, drive: PyTree, output: Outputs) -> tuple[Units, Units]:
         student = self.inner.vector_field(t, state[0], drive)

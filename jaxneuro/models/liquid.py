@@ -35,7 +35,7 @@ class LiquidState(eqx.Module):
         rows, lengths = end_to_end(sequences)
         places = (np.cumsum(lengths) - lengths)[:, None] + np.arange(lengths.max())
 
-        def at_end(rows: Array, length: Array) -> Array:
+        def at_end(rows: Array, length: Any) -> Array:
             options: dict[str, Any] = {"duration": len(rows) * self.dt, "dt": self.dt}
             return simulate(self.network, self.drive(rows), **options).ys[length - 1]
 

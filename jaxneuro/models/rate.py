@@ -106,7 +106,10 @@ class RateNetwork(AbstractSystem):
         require_count("outputs", outputs)
         require_count("inputs", inputs, least=0)
         require_finite("gain", gain)
-        for name, count, least in (("plastic", plastic, 0), ("taps", units if taps is None else taps, 1)):
+        for name, count, least in (
+            ("plastic", plastic, 0),
+            ("taps", units if taps is None else taps, 1),
+        ):
             require_count(name, count, least)
             require(name, count, lambda n: n <= units, f"at most the {units} units")
         keys, everyone, learned = jax.random.split(key, 5), range(units), None
