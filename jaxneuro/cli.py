@@ -1,4 +1,4 @@
-"""The command line."""
+"""The command line. Each command imports what it needs, so that help and mistakes come at once."""
 
 import dataclasses
 import sys
@@ -6,11 +6,8 @@ import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
-import jax
 import platformdirs
 import typer
-
-from .training.checkpoints import Checkpoint
 
 app = typer.Typer(
     help="A differentiable simulator of neural circuits.",
@@ -24,7 +21,10 @@ Seeds = Annotated[int | None, typer.Option(help="How many members: seeds 0, 1, 2
 Stimuli = Annotated[
     Path | None, typer.Option(help="A table of trial, cell, start, stop, amplitude.")
 ]
-Every = Annotated[float, typer.Option(help="The most seconds of work that a crash may cost.")]
+Every = Annotated[
+    float | None,
+    typer.Option(help="Seconds of work that a crash may cost; 30 by default."),
+]
 Distributed = Annotated[
     bool, typer.Option("--distributed", help="Share the seeds among a cluster job's processes.")
 ]
@@ -51,7 +51,7 @@ def run(
     out: Annotated[
         Path | None, typer.Option(help="The run folder. By default, a new one in runs/.")
     ] = None,
-    checkpoint_every: Every = Checkpoint.every,
+    checkpoint_every: Every = None,
     distributed: Distributed = False,
 ) -> None:
     """Run an experiment. The same command resumes a half-finished folder."""
@@ -63,11 +63,8 @@ def run(
         key.strip(): value for key, value in (change.split("=", 1) for change in changes or ())
     }
     _prepare(distributed)
-    _report(
-        experiments.run(
-            name, settings, seeds=seeds, quick=quick, out=out, checkpoint_every=checkpoint_every
-        )
-    )
+    options = _given(seeds=seeds, out=out, checkpoint_every=checkpoint_every)
+    _report(experiments.run(name, settings, quick=quick, **options))
 
 
 @app.command()
@@ -89,7 +86,7 @@ def fit(
     ] = None,
     steps: Annotated[int | None, typer.Option(help="The optimiser's, for recordings.")] = None,
     seeds: Seeds = None,
-    checkpoint_every: Every = Checkpoint.every,
+    checkpoint_every: Every = None,
     distributed: Distributed = False,
 ) -> None:
     """Fit circuits with a given wiring to responses, or to stimuli and recordings."""
@@ -127,7 +124,7 @@ def force(
     ] = None,
     repeats: Annotated[int | None, typer.Option(help="Passes through the target.")] = None,
     seeds: Seeds = None,
-    checkpoint_every: Every = Checkpoint.every,
+    checkpoint_every: Every = None,
     distributed: Distributed = False,
 ) -> None:
     """Teach rate networks to make the signals in a file, by FORCE."""
@@ -173,6 +170,8 @@ def _given(**options: Any) -> dict[str, Any]:
 
 
 def _prepare(distributed: bool) -> None:
+    import jax
+
     if distributed:
         jax.distributed.initialize()
     if jax.config.values["jax_compilation_cache_dir"] is None:
@@ -181,6 +180,8 @@ def _prepare(distributed: bool) -> None:
 
 
 def _report(run: Any) -> None:
+    import jax
+
     if jax.process_index() > 0:
         return
     summary = run.summary

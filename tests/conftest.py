@@ -1,9 +1,12 @@
+import functools
 import os
 from pathlib import Path
 
 import hypothesis
 import jax
 import pytest
+
+from jaxneuro.integrate.fused.backends import Mosaic
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=20, database=None
@@ -36,3 +39,12 @@ def compilations():
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield seen
     jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture
+def interpreted_mosaic():
+    """The GPU back end, with its kernels run on the CPU by JAX's interpreter."""
+    params = pytest.importorskip("jax._src.pallas.mosaic_gpu.interpret.params")
+    mosaic = Mosaic()
+    mosaic.kernel = functools.partial(mosaic.kernel, interpret=params.InterpretGPUParams())
+    return mosaic

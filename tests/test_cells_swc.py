@@ -3,8 +3,7 @@
 import equinox as eqx
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import jaxneuro as jn
 from jaxneuro import plot

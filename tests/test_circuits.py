@@ -7,8 +7,7 @@ import numpy as np
 import optax
 import pytest
 import scipy.integrate
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from jax.nn.initializers import normal, uniform
 from systems import assert_close
 

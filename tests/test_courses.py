@@ -5,8 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.integrate
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from systems import assert_close
 from test_commands import refused, succeed
 

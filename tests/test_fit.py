@@ -8,8 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from systems import Growth, Leaky, Network, assert_close
 
 import jaxneuro as jn
@@ -251,6 +250,24 @@ def test_functions_are_known_by_what_they_compute(compilations):
         assert_close(results(loss, drive, member), [number + array] * 3, 1e-5)
     compilations.clear()
     results(lambda x: loss(x), lambda t: drive(t), lambda key: member(key))
+    assert not compilations
+
+
+@pytest.mark.parametrize("kind", ["jvp", "vjp"])
+def test_custom_derivatives_are_known_by_what_they_compute(kind, compilations):
+    def first_step(slope):
+        if kind == "jvp":
+            same = jax.custom_jvp(lambda x: x)
+            same.defjvp(lambda x, t: (same(*x), slope * t[0]))
+        else:
+            same = jax.custom_vjp(lambda x: x)
+            same.defvjp(lambda x: (x, None), lambda _, bar: (slope * bar,))
+        options = {"steps": 2, "optimiser": optax.sgd(0.1)}
+        return jn.fit(1.0, lambda x: jax.nn.relu(same(x)), **options).losses[1]
+
+    assert [first_step(2.0), first_step(3.0)] == pytest.approx([0.8, 0.7])
+    compilations.clear()
+    assert first_step(2.0) == pytest.approx(0.8)
     assert not compilations
 
 

@@ -10,8 +10,7 @@ from jax.nn.initializers import normal, uniform
 from systems import assert_close, relative_error
 
 import jaxneuro as jn
-from jaxneuro.integrate.fused import engine as fused
-from jaxneuro.integrate.fused import primitive
+from jaxneuro.integrate.fused import engine as fused, primitive
 from jaxneuro.integrate.fused.backends import Mosaic, Xla
 
 

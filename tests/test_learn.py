@@ -89,7 +89,7 @@ def test_forgetting_follows_a_change_as_weighted_least_squares_does():
     assert near < far / 10
     state = jn.force(net, target, drive, forgetting=0.98, **options | {"alpha": 2.0}).state
     factor, seen = np.asarray(state.learning.memory.factor, float), weights * rates
-    prior = np.linalg.eigvalsh(np.linalg.inv(factor @ factor.T) - seen.T @ seen)
+    prior = np.linalg.eigvalsh(np.linalg.inv(factor.T @ factor) - seen.T @ seen)
     assert 2 / 5 < prior.min() < prior.max() < 2.001
 
 

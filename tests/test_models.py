@@ -236,8 +236,8 @@ def test_bad_models_are_named(make, message):
 
 def test_a_random_network_has_the_papers_statistics():
     net = jn.unwrap(jn.RateNetwork.random(1000, density=0.1, gain=1.5, outputs=1, key=KEY))
-    assert np.mean(net.recurrent != 0) == pytest.approx(0.1, rel=0.02)
-    assert np.std(net.recurrent) * 1000**0.5 == pytest.approx(1.5, rel=0.02)
+    assert np.mean(net.matrix() != 0) == pytest.approx(0.1, rel=0.02)
+    assert np.std(net.matrix()) * 1000**0.5 == pytest.approx(1.5, rel=0.02)
     assert np.std(net.feedback) == pytest.approx(3**-0.5, rel=0.05)
 
 

@@ -34,7 +34,9 @@ def test_every_import_is_public_and_declared():
     extras = project["optional-dependencies"]
     required = project["dependencies"] + extras["xlsx"] + extras["atlas"]
     # That package goes online when it is imported, so only its file may be read.
-    declared = {re.split(r"[^\w-]", name)[0] for name in required} - {"wormneuroatlas"}
+    declared = {re.split(r"[^\w-]", name)[0].replace("-", "_") for name in required} - {
+        "wormneuroatlas"
+    }
     declared |= {"sklearn", "threadpoolctl"}  # the extra `recognition`, as it is imported
     assert {name.split(".")[0] for name in imported_names()} - sys.stdlib_module_names <= declared
     assert not [name for name in imported_names() if "._" in name or ".internal" in name]
@@ -44,10 +46,16 @@ def test_importing_is_light_and_changes_no_setting():
     code = (
         "import sys, jax, equinox, diffrax, optax; before = dict(jax.config.values);"
         "import jaxneuro;"
+        "[getattr(jaxneuro, x) for x in {*jaxneuro.__all__} - {'experiments', 'io', 'plot'}];"
         "assert all(jax.config.values[name] == value for name, value in before.items());"
         "assert not {'pandas', 'matplotlib', 'xarray'} & sys.modules.keys();"
         "jax.config.update('jax_num_cpu_devices', 2)"  # which fails once a back end has started
     )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_help_needs_no_jax():
+    code = "import sys, jaxneuro.cli; assert 'jax' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

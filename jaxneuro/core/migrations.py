@@ -61,6 +61,12 @@ def _state(fields: Fields) -> Fields:
     return _made("State", fields)
 
 
+def _memory(fields: Fields) -> Fields:
+    """P was S S^T, and is S^T S."""
+    factor = fields["factor"] | {"transposed": True}
+    return _made("RLSMemory", fields, "growth", "turn", factor=factor)
+
+
 _CHANGES: dict[int, dict[str, Callable[[Fields], Fields]]] = {
     2: {
         "GradedCircuit": _circuit,
@@ -68,7 +74,7 @@ _CHANGES: dict[int, dict[str, Callable[[Fields], Fields]]] = {
         "WormState": _worm_state,
         "State": _state,
         "RateNetwork": lambda fields: _made("RateNetwork", fields, "plastic", "taps", "noise_size"),
-        "RLSMemory": lambda fields: _made("RLSMemory", fields, "growth", "turn"),
+        "RLSMemory": _memory,
         "Learning": lambda fields: _made("Learning", fields, "clamp"),
         "LearnResult": lambda fields: _made("LearnResult", fields, "error"),
         "Rule": lambda fields: _made("Rule", fields, "q", "source", lag=0.05),

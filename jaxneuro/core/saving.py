@@ -138,6 +138,8 @@ def _build(saved: Any, name: str, arrays: dict[str, np.ndarray], like: Any) -> A
 
 def _array(saved: dict[str, Any], name: str, arrays: dict[str, np.ndarray], like: Any) -> Any:
     array = arrays[saved["array"]]
+    if saved.get("transposed"):
+        array = array.mT
     if "key" in saved:
         return jax.random.wrap_key_data(jnp.asarray(array), impl=saved["key"])
     if like is not _ABSENT and getattr(like, "shape", ()) != array.shape:

@@ -5,6 +5,7 @@ that a global variable had changed. So a user's function is traced at every call
 and its program is what compiled code is kept under.
 """
 
+import contextlib
 import hashlib
 import weakref
 from collections.abc import Callable, Sequence
@@ -18,6 +19,8 @@ from jax.extend.core import DebugInfo, Jaxpr, Literal
 from jaxtyping import Array, Bool, PyTree
 
 from .files import to_host
+
+_ABOUT = DebugInfo("jaxneuro", "program", None, None)
 
 
 def digest(tree: PyTree) -> str:
@@ -43,11 +46,22 @@ def reports(closed: Any) -> list[Any]:
     return [eqn.outvars[0] for eqn in closed.jaxpr.eqns if eqn.params.get("name") == "reported"]
 
 
+def variables(atoms: Sequence[Any]) -> list[Any]:
+    """Those that are not literals, each once."""
+    return [*dict.fromkeys(v for v in atoms if not isinstance(v, Literal))]
+
+
 def opened(closed: Any, extra_outputs: Sequence[Any] = ()) -> Any:
     """A jaxpr that takes its consts as its first inputs, and keeps no hold on their values."""
-    jaxpr, about = closed.jaxpr, DebugInfo("jaxneuro", "program", None, None)
+    jaxpr = closed.jaxpr
     inputs = [*jaxpr.constvars, *jaxpr.invars]
-    return Jaxpr([], inputs, [*jaxpr.outvars, *extra_outputs], jaxpr.eqns, jaxpr.effects, about)
+    return Jaxpr([], inputs, [*jaxpr.outvars, *extra_outputs], jaxpr.eqns, jaxpr.effects, _ABOUT)
+
+
+def apply(eqn: Any, *inputs: Any) -> list[Any]:
+    """One equation's results, from the values of its `variables`."""
+    alone = Jaxpr([], variables(eqn.invars), eqn.outvars, [eqn], eqn.effects, _ABOUT)
+    return jax.core.eval_jaxpr(alone, [], *inputs)
 
 
 class Program:
@@ -88,7 +102,9 @@ class Traced(eqx.Module):
 _DESCRIBED: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()
 
 
-def _describe(jaxpr: Any) -> tuple[list[Any], str]:
+def _describe(jaxpr: Any, orders: int | None = 1) -> tuple[list[Any], str]:
+    """A custom derivative is a new object in each trace, so it too is known by what it computes,
+    to so many `orders`. Inside a `jit`, which keeps its trace, it is known by its identity."""
     numbers: dict[Any, Any] = {v: i for i, v in enumerate((*jaxpr.constvars, *jaxpr.invars))}
     form: list[Any] = [v.aval for v in numbers]
     data: list[Any] = []
@@ -99,19 +115,38 @@ def _describe(jaxpr: Any) -> tuple[list[Any], str]:
             return v.aval
         return numbers[v]
 
-    def parameter(value: Any) -> Any:
+    def parameter(value: Any, orders: int | None) -> Any:
         if isinstance(value, tuple) and any(hasattr(x, "eqns") for x in value):
-            return list(map(parameter, value))
+            return [parameter(x, orders) for x in value]
         if not hasattr(value, "eqns"):
             return value
-        if value not in _DESCRIBED:
-            inner, arrays = _describe(getattr(value, "jaxpr", value))
-            _DESCRIBED[value] = inner, digest((arrays, list(getattr(value, "consts", ()))))
-        data.append(_DESCRIBED[value][1])
-        return _DESCRIBED[value][0]
+        if orders not in (known := _DESCRIBED.setdefault(value, {})):
+            inner, arrays = _describe(getattr(value, "jaxpr", value), orders)
+            known[orders] = inner, digest((arrays, list(getattr(value, "consts", ()))))
+        data.append(known[orders][1])
+        return known[orders][0]
 
     for eqn in jaxpr.eqns:
-        params = {name: parameter(value) for name, value in sorted(eqn.params.items())}
+        params, within = eqn.params, None if eqn.primitive.name == "jit" else orders
+        if eqn.primitive.name in ("custom_jvp_call", "custom_vjp_call") and orders is not None:
+            # A rule that cannot be traced may never be needed, and then keeps its identity.
+            with contextlib.suppress(Exception):
+                params = {"call": params["call_jaxpr"], "rule": orders and _pullback(eqn)}
+                within = 0
+        params = {name: parameter(value, within) for name, value in sorted(params.items())}
         form.append((eqn.primitive, params, list(map(operand, eqn.invars))))
         numbers.update((v, (len(form), i)) for i, v in enumerate(eqn.outvars))
     return [form, list(map(operand, jaxpr.outvars))], digest(data)
+
+
+def _pullback(eqn: Any) -> Any:
+    def inexact(*inputs: Array) -> list[Array]:
+        return list(filter(eqx.is_inexact_array, apply(eqn, *inputs)))
+
+    def pulled(*inputs: Array) -> Any:
+        results, pull = jax.vjp(inexact, *inputs)
+        return pull(results)
+
+    closed = jax.make_jaxpr(pulled)(*(v.aval for v in variables(eqn.invars)))
+    digest(list(closed.consts))  # which raises if the rule closes over a tracer
+    return closed

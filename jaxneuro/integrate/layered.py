@@ -16,7 +16,7 @@ from ..core.system import AbstractSystem, Layers
 from . import scan, solvers
 from .fused import engine as fused
 from .fused.loop import Loop
-from .fused.scalars import UnfusableError
+from .fused.nodes import UnfusableError
 from .stepper import Carry, Inputs, Stepper
 
 
@@ -115,6 +115,7 @@ class _Part(eqx.Module):
         one = jax.tree.map(lambda x: x[0], inputs)
         try:
             loop = Loop(lambda c, x: step(c[0], x), lambda c, _: (c[0][0], c[1]), carry, one)
+            loop.translate()
         except UnfusableError:
             return self.by_scan(first, times, drives)
         xs, shape = jax.tree.map(lambda x: x[:, None], inputs), (len(times[0]), 1)

@@ -17,7 +17,7 @@ from ..core.system import AbstractSystem
 from ..core.tracing import reported
 from . import adaptive, layered, scan
 from .fused import engine as fused
-from .fused.scalars import UnfusableError
+from .fused.nodes import UnfusableError
 from .problem import Problem
 from .stepper import Carry, Stepper
 from .trace import DivergenceError, State, Trace

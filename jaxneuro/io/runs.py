@@ -18,8 +18,8 @@ import numpy as np
 import xarray as xr
 
 from ..core.files import read_json, replacing, write_json
-from ..core.saving import load, save
 from ..core.tracing import digest
+from ..saved import load, save
 from ..training.checkpoints import Checkpoint, claimed
 from ..training.devices import meet
 from .tables import write_table

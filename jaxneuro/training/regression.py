@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int, PyTree
 
 from ..core.checks import require, require_count, require_positive
 from ..integrate.products import fast_products
+from .factors import summed, there_and_back
 from .rules import AbstractRule, Moment
 
 Weights = Float[Array, "features outputs"]
@@ -74,7 +75,7 @@ class AbstractRegression(AbstractRule):
 
 
 class RLSMemory(NamedTuple):
-    """P = growth^2 S S^T, where S is `factor - gains^T @ directions`."""
+    """P = growth^2 S^T S, where S is `factor - directions^T @ gains`."""
 
     factor: Float[Array, "features features"]
     gains: Float[Array, "pending features"]
@@ -144,7 +145,7 @@ class RLS(AbstractRegression):
 
     def settle(self, memory: RLSMemory) -> RLSMemory:
         factor, gains, directions, growth, turn = memory
-        factor, nothing = factor - gains.mT @ directions, jnp.zeros_like(gains)
+        factor, nothing = factor - directions.mT @ gains, jnp.zeros_like(gains)
         if growth is None:
             return RLSMemory(factor, nothing, nothing, None, None)
         factor = factor * growth[..., None, None]
@@ -154,22 +155,14 @@ class RLS(AbstractRegression):
 def _absorb(memory: RLSMemory, row: Array, features: Features) -> tuple[Features, RLSMemory]:
     """The gain k for one more sample, and the memory with it."""
     factor, gains, directions = memory[:3]
-    direction = _summed(factor, features, 0) - _summed(directions, _summed(gains, features, 1), 0)
-    gain = _summed(factor, direction, 1) - _summed(gains, _summed(directions, direction, 1), 0)
+    pending = summed(directions, summed(gains, features, 1), 0)
+    direction, gain = there_and_back(factor, features, pending)
+    gain -= summed(gains, summed(directions, direction, 1), 0)
     scale = 1 + direction @ direction
     return gain / scale, memory._replace(
         gains=gains.at[row].set(gain / (scale + jnp.sqrt(scale))),
         directions=directions.at[row].set(direction),
     )
-
-
-def _summed(matrix: Float[Array, "n m"], vector: Array, axis: int) -> Array:
-    """Their product over one axis of the matrix, which is read as it lies.
-
-    A CPU would transpose a small matrix first, which pays only for one that does not change.
-    """
-    vector = jnp.expand_dims(jax.lax.optimization_barrier(vector), 1 - axis)
-    return jax.lax.optimization_barrier((matrix * vector).sum(axis))
 
 
 class Delta(AbstractRegression):

@@ -4,6 +4,7 @@ import abc
 import functools
 import importlib
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from jax import lax
 from jaxtyping import Array
 
 from ..products import JAX_VERSION
+from .nodes import UnfusableError
 from .scalars import Program
 
 Rows = list[Any]
@@ -135,6 +137,7 @@ def _atan2(y: Array, x: Array) -> Array:
 
 
 MISSING_FROM_MOSAIC: dict[str, Callable[..., Array]] = {
+    "atan": lambda x: _atan2(x, jnp.ones_like(x)),
     "atan2": _atan2,
     "not": lambda x: jnp.where(x, 0.0, 1.0) != 0 if x.dtype == bool else ~x,
     "integer_pow": _integer_pow,
@@ -154,7 +157,11 @@ class Mosaic(AbstractBackend):
     def __init__(self) -> None:
         # Imported here because it takes a third of a second, and a CPU never needs it.
         self.pallas = importlib.import_module("jax.experimental.pallas")
-        self.gpu = importlib.import_module("jax.experimental.pallas.mosaic_gpu")
+        gpu = importlib.import_module("jax.experimental.pallas.mosaic_gpu")
+        # The default semantics infers layouts, in a time that grows as the kernel's size squared.
+        lane = importlib.import_module("jax.experimental.mosaic.gpu").LoweringSemantics.Lane
+        options = gpu.CompilerParams(lowering_semantics=lane)
+        self.kernel = functools.partial(gpu.kernel, compiler_params=options)
 
     @staticmethod
     @functools.cache
@@ -163,6 +170,21 @@ class Mosaic(AbstractBackend):
         devices = [d for d in jax.local_devices() if d.platform == "gpu"]
         capable = (int(str(d.compute_capability).split(".")[0]) in (9, 10) for d in devices)
         return JAX_VERSION >= (0, 11) and all(capable)
+
+    @staticmethod
+    def accepted(function: Callable[..., list[Array]], *arrays: Array) -> list[Array]:
+        """The function's result, or `UnfusableError` if its kernels do not lower.
+
+        Mosaic GPU changes with every release of JAX. What it turns down must still run.
+        """
+        function = jax.jit(function)
+        traced = function.trace(*(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in arrays))
+        try:
+            traced.lower(lowering_platforms=("cuda",))
+        except Exception as error:
+            warnings.warn(f"Mosaic GPU refused a kernel, so XLA takes over: {error}", stacklevel=1)
+            raise UnfusableError from error
+        return function(*arrays)
 
     def over_members(self, function: Callable[..., list[Array]], *arrays: Array) -> list[Array]:
         members = arrays[0].shape[-1]
@@ -178,9 +200,7 @@ class Mosaic(AbstractBackend):
 
         grid = (arrays[0].shape[-1] // self.WIDTH,)
         outputs = _outputs(shapes, arrays[0])
-        return list(
-            self.gpu.kernel(block, out_type=outputs, grid=grid, grid_names=("block",))(*arrays)
-        )
+        return list(self.kernel(block, out_type=outputs, grid=grid, grid_names=("block",))(*arrays))
 
     def load(self, ref: Any, *index: Any) -> Rows:
         return [ref[(*index, row, slice(None))] for row in range(ref.shape[-2])]

@@ -12,12 +12,14 @@ from ..stepper import Carry, Stepper
 from .backends import Mosaic
 from .loop import Loop
 from .primitive import Call, choose_backend
+from .stages import as_floats, as_typed
 
 
 def fuse(stepper: Stepper, platform: str, members: int, forced: bool) -> Loop:
     """The stepper's scalar programs, or `UnfusableError` if they would not serve these members."""
     loop = Loop(stepper.step, stepper.observe, stepper.first, stepper.inputs(jnp.int32(0)))
     choose_backend(loop, platform, members, forced)
+    loop.translate()
     return loop
 
 
@@ -38,11 +40,10 @@ def kernel_chunk(loop: Loop, forced: bool) -> Callable:
     step, observe = loop.stages
 
     def chunk(carry: PyTree, xs: PyTree, zs: PyTree, shape: tuple[int, int]) -> PyTree:
-        leaves, structure = jax.tree.flatten(carry)
-        operands = [*params, *leaves, *step.select(xs), *observe.select(zs)]
-        results = Call(loop, shape, forced)(*operands)
-        ys = jax.tree.unflatten(jax.tree.structure(observe.result), results[len(leaves) :])
-        return structure.unflatten(results[: len(leaves)]), ys
+        leaves, xs = jax.tree.leaves(carry), jax.vmap(jax.vmap(step.inputs))(xs)
+        operands = [*params, *as_floats(leaves, loop.dtype), *xs, *jax.vmap(observe.inputs)(zs)]
+        like, structure = jax.tree.flatten((carry, observe.result))
+        return structure.unflatten(as_typed(Call(loop, shape, forced)(*operands), like))
 
     return chunk
 

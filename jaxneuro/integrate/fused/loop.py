@@ -9,9 +9,10 @@ import jax.core
 import jax.numpy as jnp
 from jaxtyping import Array, PyTree
 
-from ...core.tracing import opened
 from ..scan import scalars, scan_chunk
-from .scalars import Program, UnfusableError, live_equations
+from .nodes import UnfusableError
+from .scalars import Program
+from .stages import Stage, as_floats
 
 MAX_SCALARS = 256
 """The most state variables and parameters of one member. A GPU thread has 255 registers."""
@@ -29,42 +30,6 @@ class Operands(NamedTuple):
     """With a leading axis of samples."""
 
 
-class Stage:
-    """`function(carry, x)` as `stage(params, carry, x)`, on just the arrays that it reads."""
-
-    def __init__(self, function: Callable, carry: PyTree, x: PyTree) -> None:
-        closed, self.result = jax.make_jaxpr(lambda *a: function(*a), return_shape=True)(carry, x)
-        self.jaxpr = opened(closed)
-        inputs, live = self.jaxpr.invars, live_equations(self.jaxpr)[1]
-        self.const_vars = inputs[: len(closed.consts)]
-        self.x_vars = inputs[len(inputs) - len(jax.tree.leaves(x)) :]
-        self.x_used = [v for v in self.x_vars if v in live]
-        pairs = list(zip(self.const_vars, closed.consts))
-        self.constants = {v: c for v, c in pairs if not isinstance(c, jax.core.Tracer)}
-        self.param_vars = [v for v, _ in pairs if v in live and v not in self.constants]
-        self._traced = [c for v, c in pairs if v in self.param_vars]
-
-    def take_params(self, dtype: Any) -> list[Array]:
-        """The traced values that the function closed over. The stage keeps no hold on them."""
-        traced, self._traced = self._traced, []
-        return [x.astype(dtype) if x.dtype == bool else x for x in traced]
-
-    def select(self, xs: PyTree) -> list[Array]:
-        return [x for v, x in zip(self.x_vars, jax.tree.leaves(xs)) if v in self.x_used]
-
-    def __call__(
-        self, params: Sequence[Array], carry: Sequence[Array], x: Sequence[Array]
-    ) -> list[Array]:
-        known = self.constants | dict(zip(self.x_used, x))
-        known |= {v: p != 0 if v.aval.dtype == bool else p for v, p in zip(self.param_vars, params)}
-
-        def read(v: Any) -> Any:
-            return known[v] if v in known else jnp.zeros(v.aval.shape, v.aval.dtype)
-
-        consts, xs = (list(map(read, vs)) for vs in (self.const_vars, self.x_vars))
-        return jax.core.eval_jaxpr(self.jaxpr, [], *consts, *carry, *xs)
-
-
 class Loop:
     """One member's step and observation. Raises `UnfusableError` if no kernel can hold them."""
 
@@ -72,17 +37,22 @@ class Loop:
         _require_small(jax.tree.leaves(carry), 2 * MAX_SCALARS)
         if any(jax.typeof(c).manual_axis_type.varying for c in jax.tree.leaves(carry)):
             raise UnfusableError("under shard_map, kernels need check_vma=False")
-        self.stages = Stage(step, carry, x), Stage(observe, carry, x)
         self.dtype = jnp.result_type(*jax.tree.leaves(carry), 1.0)
-        self.params = [p for stage in self.stages for p in stage.take_params(self.dtype)]
-        groups = self.params, jax.tree.leaves(carry), *(stage.select(x) for stage in self.stages)
-        self.shapes = Operands(
-            *([jax.ShapeDtypeStruct(a.shape, a.dtype) for a in g] for g in groups)
-        )
-        self.sample = jax.tree.leaves(self.stages[1].result)
-        if any(a.dtype != self.dtype for a in jax.tree.leaves((self.shapes, self.sample))):
-            raise UnfusableError("a step reads or writes integers, keys or mixed precisions")
+        self.of_scalars = all(c.size == 1 for c in jax.tree.leaves(carry))
+        self.stages = Stage(step, carry, x, self.dtype), Stage(observe, carry, x, self.dtype)
+        self.params = [p for stage in self.stages for p in stage.take_params()]
+
+        def shapes(params: list[Array], carry: PyTree, x: PyTree, sample: PyTree) -> list[Any]:
+            carry, sample = (as_floats(jax.tree.leaves(t), self.dtype) for t in (carry, sample))
+            return [params, carry, *(stage.inputs(x) for stage in self.stages), sample]
+
+        found = jax.eval_shape(shapes, self.params, carry, x, self.stages[1].result)
+        *groups, self.sample = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), found)
+        self.shapes = Operands(*groups)
         _require_small(self.shapes.params, MAX_SCALARS)
+
+    def translate(self) -> None:
+        """Make the scalar programs, which takes longer than to find that they would not pay."""
         params, state, xs, zs = self.shapes
         self.step_program = Program(lambda *a: [self.step(*a)], (params, state, xs), MAX_OPERATIONS)
         self.observe_program = Program(
@@ -97,7 +67,7 @@ class Loop:
     def observe(
         self, params: Sequence[Array], carry: Sequence[Array], z: Sequence[Array]
     ) -> list[Array]:
-        return self.stages[1](params[len(self.stages[0].param_vars) :], carry, z)
+        return self.stages[1](params[self.stages[0].params :], carry, z)
 
     def scan(self, operands: Operands, shape: tuple[int, int]) -> list[Array]:
         """The final carry and then the samples, by the scan engine."""

@@ -10,7 +10,6 @@ import contextlib
 import dataclasses
 import functools
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -26,7 +25,7 @@ from ..scan import scalars
 from . import kernels
 from .backends import AbstractBackend, Mosaic, Xla
 from .loop import Loop, Operands, pick
-from .scalars import UnfusableError
+from .nodes import UnfusableError
 
 
 def choose_backend(loop: Loop, platform: str, members: int, forced: bool) -> AbstractBackend:
@@ -41,7 +40,7 @@ def choose_backend(loop: Loop, platform: str, members: int, forced: bool) -> Abs
         )
     if members < (12 if JAX_VERSION >= (0, 12) else 256):
         raise UnfusableError("there are too few members to fill a CPU's vectors")
-    if all(x.size == 1 for x in loop.shapes.carry):
+    if loop.of_scalars:
         raise UnfusableError("the state is made of scalars, which the scan already runs as vectors")
     if scalars(loop.shapes.params) > 56:
         raise UnfusableError("a CPU is faster with this many parameters as matrices")
@@ -117,21 +116,11 @@ class Call:
         if self.mode != "tangent" and members:
             with contextlib.suppress(UnfusableError):
                 backend = choose_backend(self.loop, platform, members, self.forced)
-                kernel = jax.jit(functools.partial(self.by_kernel, backend))
+                kernel = functools.partial(self.by_kernel, backend)
                 if isinstance(backend, Mosaic) and not self.forced:
-                    _try_lowering(kernel, arrays)
-                return kernel(*arrays)
+                    return Mosaic.accepted(kernel, *arrays)
+                return jax.jit(kernel)(*arrays)
         return self.by_scan(*arrays)
-
-
-def _try_lowering(kernel: Any, arrays: Sequence[Array]) -> None:
-    """Mosaic GPU changes with every release of JAX. What it turns down must still run."""
-    traced = kernel.trace(*(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in arrays))
-    try:
-        traced.lower(lowering_platforms=("cuda",))
-    except Exception as error:
-        warnings.warn(f"Mosaic GPU refused a kernel, so the scan runs: {error}", stacklevel=1)
-        raise UnfusableError from error
 
 
 def _shapes(*avals: Any, call: Call) -> list[Any]:
