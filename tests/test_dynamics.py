@@ -88,6 +88,15 @@ def test_components_are_those_of_the_singular_value_decomposition():
     assert float(found.explained.sum()) == pytest.approx(1, abs=1e-5)
 
 
+def test_principal_components_of_few_samples_of_many_units():
+    samples = 5 + np.random.default_rng(0).normal(size=(6, 50_000)) * np.arange(1, 7)[:, None]
+    _, sizes, axes = np.linalg.svd(samples - samples.mean(0), full_matrices=False)
+    found = jn.principal_components(samples, 4)
+    np.testing.assert_allclose(found.variance, sizes[:4] ** 2 / 5, 1e-4)
+    np.testing.assert_allclose(np.abs(axes[:4] @ found.axes), np.eye(4), atol=1e-4)
+    assert float(found.total) == pytest.approx(samples.var(0, ddof=1).sum(), rel=1e-4)
+
+
 @given(st.integers(20, 60), st.floats(1.5, 6))
 def test_one_cycle_is_found_beside_a_strong_harmonic(period, cycles):
     phase = 2 * np.pi * np.arange(period * cycles) / period

@@ -253,6 +253,19 @@ def test_functions_are_known_by_what_they_compute(compilations):
     assert not compilations
 
 
+def test_drawn_trials_compile_once(compilations):
+    def run():
+        drawn = jn.Drawn(lambda key: jax.random.normal(key, (4,)))
+        return jn.fit(
+            1.0, lambda x, y, key: (x - y) ** 2, trials=drawn, steps=3, key=jax.random.key(0)
+        )
+
+    first = run()
+    compilations.clear()
+    assert run().model == first.model
+    assert not compilations
+
+
 @pytest.mark.parametrize("kind", ["jvp", "vjp"])
 def test_custom_derivatives_are_known_by_what_they_compute(kind, compilations):
     def first_step(slope):

@@ -16,7 +16,9 @@ def network(count):
 
 
 def spiking(count):
-    return jn.SpikingNetwork(jn.IntegrateAndFire(count), recurrent=normal(count, count))
+    return jn.SpikingNetwork(
+        jn.IntegrateAndFire(count), recurrent=normal(count, count) / count**0.5
+    )
 
 
 def plastic(inputs):
@@ -31,7 +33,7 @@ def swept(cell, drive, dt):
 
 
 def bursting(samples):
-    first, second = jn.spike_times(*spikes(2, samples)).T
+    first, second = jn.spike_times(*spikes(2, samples))
     return lambda: jn.burst_phase(jn.bursts(first, 0.1), jn.bursts(second, 0.1))
 
 

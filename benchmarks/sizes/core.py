@@ -48,7 +48,12 @@ def optimised(optimiser, size):
 
 
 def constrained(size):
-    return call(jn.constrain, normal(size), sign=np.resize([1, 0], size), tie=np.arange(size) // 2)
+    return call(
+        jn.constrain,
+        abs(normal(size)),
+        sign=np.resize([1, 1, 0, 0], size),
+        tie=np.arange(size) // 2,
+    )
 
 
 JOBS = {

@@ -61,7 +61,7 @@ JOBS = {
         500,
         lambda n: call(jn.principal_components, normal(1000, n), 8),
     ),
-    "one_cycle: samples": (500, lambda n: call(jn.one_cycle, sines(n, 50))),
+    "one_cycle: samples": (500, lambda n: call(jn.one_cycle, np.tile(sines(n), 50))),
     "in_phase: samples in a cycle": (
         200,
         lambda n: call(jn.in_phase, sines(n, 50), sines(10 * n, 50)),

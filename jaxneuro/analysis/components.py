@@ -1,12 +1,14 @@
 """Principal components."""
 
+import functools
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..core.checks import require, require_count, require_finite
-from ..core.matrices import eigh
+from ..core.matrices import eigh, qr
 
 
 class Components(NamedTuple):
@@ -37,10 +39,21 @@ def principal_components(samples: Any, count: int | None = None) -> Components:
         raise ValueError(f"samples must have two rows or more, but has shape {samples.shape}.")
     require_finite("samples", samples)
     samples = samples.reshape(-1, size := samples.shape[-1])
-    require_count("count", count := size if count is None else count)
+    require_count("count", count := min(samples.shape) if count is None else count)
     require("count", count, lambda n: n <= size, f"at most the {size} columns")
+    return _components(samples, int(count))
+
+
+@functools.partial(jax.jit, static_argnames="count")
+@jax.default_matmul_precision("highest")
+def _components(samples: Float[Array, "rows size"], count: int) -> Components:
+    (rows, size), basis = samples.shape, None
     centred = samples - (mean := samples.mean(0))
-    variance, axes = eigh(jnp.matmul(centred.T, centred, precision="highest") / (len(samples) - 1))
+    if count <= rows < size:  # then work within the space that the samples span
+        basis, upper = qr(centred.T)
+        centred = upper.T
+    variance, axes = eigh(centred.T @ centred / (rows - 1))
     variance, axes = jnp.maximum(variance[::-1], 0), axes[:, ::-1][:, :count]
+    axes = axes if basis is None else basis @ axes
     signs = jnp.sign(axes[jnp.abs(axes).argmax(0), jnp.arange(count)])
     return Components(mean, axes * signs, variance[:count], variance.sum())

@@ -19,7 +19,7 @@ from ..core.matrices import inverse
 from ..core.system import AbstractSystem
 from ..models.loop import ClosedLoop
 from ..models.rules import Linearisation, Rule
-from ..training.coordinates import Coordinates, in_coordinates, move_to
+from ..training.coordinates import in_coordinates, move_to
 from .steady import flattened, steady_state
 
 RULE_SCALE = (0.1, 0.1, 10.0)
@@ -124,7 +124,8 @@ def in_rule_coordinates(
 
     def optimiser(rate: Any) -> optax.GradientTransformation:
         inner = optax.chain(optax.clip_by_global_norm(0.1), optax.adam(rate))
-        return in_coordinates(_coordinates(loop, scale), inner)
+        rule = functools.partial(_coefficients, partition(loop)[1], np.asarray(scale))
+        return in_coordinates(rule, inner)
 
     return optimiser
 
@@ -132,12 +133,12 @@ def in_rule_coordinates(
 def with_rule(loop: ClosedLoop, coefficients: Any, scale: Any = RULE_SCALE) -> ClosedLoop:
     """A loop with nearby parameters, whose controller has this bias, z0, z1, ..."""
     params, rest = partition(loop)
-    goal = jnp.asarray(coefficients) / np.asarray(scale)
-    return eqx.combine(move_to(params, _coordinates(loop, scale), goal, 30), rest)
+    return eqx.combine(_moved(params, rest, jnp.asarray(coefficients), np.asarray(scale)), rest)
 
 
-def _coordinates(loop: ClosedLoop, scale: Any) -> Coordinates:
-    return functools.partial(_coefficients, partition(loop)[1], np.asarray(scale))
+@eqx.filter_jit
+def _moved(params: PyTree, rest: ClosedLoop, coefficients: Array, scale: Any) -> PyTree:
+    return move_to(params, functools.partial(_coefficients, rest, scale), coefficients / scale, 30)
 
 
 def _coefficients(rest: ClosedLoop, scale: np.ndarray, params: PyTree) -> Array:

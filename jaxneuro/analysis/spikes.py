@@ -1,5 +1,6 @@
 """Spike times, rates and bursts. They work under `jit`, `vmap` and `grad`, for use in a loss."""
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -56,9 +57,14 @@ def spike_times(
 def firing_rate(times: Times, start: Any, stop: Any) -> Float[Array, "..."]:
     """Spikes per second in [start, stop). With arrays of windows, their axes come last."""
     require("stop - start", jnp.subtract(stop, start), lambda x: x > 0, "positive")
-    start, stop = jnp.broadcast_arrays(start, stop)
-    times = jnp.expand_dims(jnp.asarray(times), range(-1 - start.ndim, -1))
-    return ((times >= start[..., None]) & (times < stop[..., None])).sum(-1) / (stop - start)
+    return _rate(jnp.asarray(times), *jnp.broadcast_arrays(start, stop))
+
+
+@jax.jit
+def _rate(times: Times, start: Array, stop: Array) -> Float[Array, "..."]:
+    rows = jnp.sort(times).reshape(math.prod(times.shape[:-1]), times.shape[-1])  # NaN comes last
+    begin, end = (jax.vmap(jnp.searchsorted, (0, None))(rows, x) for x in (start, stop))
+    return (end - begin).reshape(*times.shape[:-1], *start.shape) / (stop - start)
 
 
 class Bursts(NamedTuple):

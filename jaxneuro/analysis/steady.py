@@ -11,14 +11,16 @@ from jaxtyping import Array, Bool, PyTree
 
 from ..core.checks import is_concrete, require_finite
 from ..core.constraints import floats_as_arrays, unwrap
-from ..core.matrices import inverse
+from ..core.matrices import inverse, solve
+from ..core.memory import require_memory
 from ..core.system import AbstractSystem
 
 
 def steady_state(system: AbstractSystem, drive: Any = 0.0) -> PyTree:
     """A state at which nothing changes under a constant drive, found from the initial state.
 
-    It is differentiable. If none is found it raises, or under `jit` and `vmap` gives NaN.
+    It is differentiable. If none is found it raises, or under `jit` and `vmap` gives NaN. Its
+    time grows as the cube of the state's size.
     """
     require_finite("drive", drive)
     state, found = _steady_state(*floats_as_arrays((system, drive)))
@@ -46,23 +48,32 @@ def _steady_state(system: AbstractSystem, drive: Any) -> tuple[PyTree, Bool[Arra
     x, field, unravel = flattened(system, system.initial_state())
     tolerance = jnp.finfo(x.dtype).eps ** 0.5
 
+    require_memory("The Jacobian", 6 * x.nbytes * len(x), "Simulate until the system rests.")
+
     def implicit_step(x: Array, rate: Any = 0.0) -> Array:
-        """Implicit Euler over a time of 1 / rate. At a rate of zero, this is Newton's method."""
-        jacobian = jax.jacfwd(field)(x, drive)
-        return x + inverse(rate * jnp.eye(len(x)) - jacobian) @ field(x, drive)
+        """The change under implicit Euler over 1 / rate. At a rate of zero, it is Newton's."""
+        return solve(rate * jnp.eye(len(x)) - jax.jacfwd(field)(x, drive), field(x, drive))
+
+    def is_small(change: Array, x: Array) -> Array:
+        return jnp.abs(change).max() <= tolerance * (jnp.abs(x).max() + tolerance)
 
     def at_rest(x: Array) -> Array:
-        return jnp.abs(implicit_step(x) - x).max() <= tolerance * (jnp.abs(x).max() + tolerance)
+        return is_small(implicit_step(x), x)
 
     # Newton's method solves a linear system at once. Otherwise follow the flow with ever longer
     # steps, which ends at a state that attracts, where Newton might find one that repels.
-    guess, rate = implicit_step(x), 3 * jnp.linalg.norm(jax.jacfwd(field)(x, drive), jnp.inf)
-    first = jax.lax.stop_gradient((jnp.where(at_rest(guess), guess, x), rate, at_rest(guess), 0))
+    guess, rate = x + implicit_step(x), 3 * jnp.linalg.norm(jax.jacfwd(field)(x, drive), jnp.inf)
+    found = at_rest(guess)
+    first = jax.lax.stop_gradient((jnp.where(found, guess, x), rate, found, 0))
 
     def follow(search: tuple) -> tuple:
-        x = jax.lax.stop_gradient(implicit_step(*search[:2]))
-        return x, search[1] / 1.2, at_rest(x), search[3] + 1
+        x, rate, _, steps = search
+        change = implicit_step(x, rate)
+        found = jax.lax.cond(is_small(change, x), at_rest, lambda _: False, x + change)
+        return x + change, rate / 1.2, found, steps + 1
 
     x, _, found, _ = jax.lax.while_loop(lambda s: ~s[2] & (s[3] < 200), follow, first)
-    # Two more steps polish the root, and carry its derivatives.
-    return unravel(jnp.where(found, implicit_step(implicit_step(x)), jnp.nan)), found
+    # Two more of Newton's steps polish the root, and carry its derivatives.
+    for _ in range(2):
+        x -= inverse(jax.jacfwd(field)(x, drive)) @ field(x, drive)
+    return unravel(jnp.where(found, x, jnp.nan)), found

@@ -121,10 +121,15 @@ def turning_by_bearing(
     Left is positive. The samples are `interval` seconds apart, which should be a whole cycle of
     any head sweep. Only those `beyond` this distance count, and a bin without any is zero.
     """
+    edges = np.linspace(-np.pi, np.pi, bins + 1)
+    return (edges[1:] + edges[:-1]) / 2, _turning(jnp.asarray(positions), interval, edges, beyond)
+
+
+@jax.jit
+def _turning(positions: Array, interval: Any, edges: Any, beyond: Any) -> Float[Array, " bins"]:
     place = positions[..., 0] + 1j * positions[..., 1]
-    course = jnp.diff(jnp.asarray(place))
+    course, far = jnp.diff(place), jnp.abs(place[:, 1:-1]) > beyond
     turn = jnp.angle(course[:, 1:] * course[:, :-1].conj()) / interval
     bearing = jnp.angle(-place[:, 1:-1] * course[:, :-1].conj())
-    edges, far = np.linspace(-np.pi, np.pi, bins + 1), jnp.abs(place[:, 1:-1]) > beyond
     total, count = (jnp.histogram(bearing, edges, weights=1.0 * x * far)[0] for x in (turn, 1))
-    return (edges[1:] + edges[:-1]) / 2, total / jnp.maximum(count, 1)
+    return total / jnp.maximum(count, 1)

@@ -19,6 +19,12 @@ def inverse(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
 
 
 @jax.jit
+def solve(matrix: Float[Array, "n n"], b: Float[Array, " n"]) -> Float[Array, " n"]:
+    """`inverse(matrix) @ b`, at a quarter of the cost, and without a gradient."""
+    return _safely(jnp.linalg.solve)(*jax.lax.stop_gradient((matrix, b)))
+
+
+@jax.jit
 def eigh(matrix: Float[Array, "n n"]) -> tuple[Float[Array, " n"], Float[Array, "n n"]]:
     """The rising eigenvalues of a symmetric matrix, and its eigenvectors."""
     return _safely(lambda x: tuple(jnp.linalg.eigh(x)))(matrix)

@@ -68,21 +68,24 @@ def long_loop(
     Traced, it is one call, which `sweep` knows how to run in stretches again. `inputs` names what
     a checkpoint must have been made from.
     """
+    # Only arrays cross into the compiled loop, for a static field may be a new lambda at each call.
     constants, rest = eqx.partition(constants, eqx.is_array)
+    (constants, form), (carry, structure) = map(jax.tree.flatten, (constants, carry))
+
+    def flat(i: Int[Array, ""], arrays: list[Array], carry: list[Array]) -> list[Array]:
+        job = eqx.combine(form.unflatten(arrays), rest)
+        return structure.flatten_up_to(body(i, job, structure.unflatten(carry)))
+
     with jax.default_matmul_precision("highest"):
-        step = Traced(
-            lambda i, arrays, c: body(i, eqx.combine(arrays, rest), c),
-            np.int32(0),
-            constants,
-            carry,
-        )
+        step = Traced(flat, np.int32(0), constants, carry)
     advance = functools.partial(_long_loop, step, constants)
     if not is_concrete((jnp.zeros(()), step, constants, carry)):
         if checkpoint is not None:
             raise ValueError(
                 f"{label} cannot checkpoint under jit or vmap. Give checkpoint= to sweep."
             )
-        return advance(np.int32(0), np.int32(count), _batched((step.consts, constants), carry))
+        carry = _batched((step.consts, constants), carry)
+        return structure.unflatten(advance(np.int32(0), np.int32(count), carry))
 
     def identity() -> dict[str, Any]:
         named = {
@@ -91,16 +94,15 @@ def long_loop(
         program = digest((program_digest(step.program), step.consts))
         return {"verb": label, "steps": int(count), **named, PROGRAM: program}
 
-    leaves, structure = jax.tree.flatten(carry)
     with keeping(checkpoint, identity) as keeper, progress_bar(label, progress) as bar:
         saved, begin = next(keeper.read("progress"), (None, 0))
         if saved is not None:
-            carry = structure.unflatten(from_host(x, like.dtype) for x, like in zip(saved, leaves))
+            carry = [from_host(x, like.dtype) for x, like in zip(saved, carry)]
         for done, latest in stretches(advance, begin, count, carry, keeper.every / 2):
             show(bar, done / count)
-            carry, arrays = latest, jax.tree.leaves(latest)
-            keeper.tick(functools.partial(keeper.write, "progress", arrays, done), done == count)
-    return carry
+            carry = latest
+            keeper.tick(functools.partial(keeper.write, "progress", carry, done), done == count)
+    return structure.unflatten(carry)
 
 
 def is_long_loop(eqn: Any) -> bool:
