@@ -9,16 +9,14 @@ from matplotlib.collections import LineCollection
 
 from ..core.checks import require_shape
 from ..models.cells.morphology import Morphology
-from .panels import BLUE, GREY, ORANGE
-
-_COLOURS = BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", GREY
+from .panels import BLUE, COLOURS, SEQUENTIAL
 
 
 def voltages(axes: Axes, ts: Any, ys: Any, labels: Sequence[str] = (), **style: Any) -> Axes:
     """One line for each column of `ys`. Runs of under a second are shown in ms."""
     scale, unit = (1e3, "ms") if np.max(ts) < 1 else (1, "s")
     for i, v in enumerate(np.reshape(ys, (len(ts), -1)).T):
-        own = {"color": _COLOURS[i % len(_COLOURS)], "linewidth": 0.9}
+        own = {"color": COLOURS[i % len(COLOURS)], "linewidth": 0.9}
         axes.plot(scale * np.asarray(ts), v, label=[*labels[i:], None][0], **own | style)
     axes.set(xlabel=f"time ({unit})", ylabel="voltage (mV)")
     if labels:
@@ -37,7 +35,7 @@ def raster(axes: Axes, times: Any, **style: Any) -> Axes:
     return axes
 
 
-def morphology(axes: Axes, shape: Morphology, values: Any = None, label: str = "") -> Axes:
+def morphology(axes: Axes, shape: Morphology, values: Any = None, label: str = "value") -> Axes:
     """The cell seen along z, coloured by region, or by a value for each compartment."""
     xy, radius = np.asarray(shape.position)[:, :2], np.asarray(shape.radius)
     segments = np.stack([xy[list(shape.parents)], xy], 1)
@@ -46,14 +44,14 @@ def morphology(axes: Axes, shape: Morphology, values: Any = None, label: str = "
     segments[0, 1] += 1e-3  # so that the root is drawn, as a dot
     lines = LineCollection(list(segments[::-1]), linewidths=widths[::-1], capstyle="round")
     if values is None:
-        colours = np.resize(_COLOURS, len(shape.regions))
+        colours = np.resize(COLOURS, len(shape.regions))
         lines.set_color(colours[np.argmax(shape.shares, 0)][::-1].tolist())
         for region, colour in zip(shape.regions, colours):
             axes.plot([], [], color=colour, label=region)
         axes.legend(frameon=False)
     else:
         require_shape("values", values, (len(shape),))
-        lines.set_array(np.broadcast_to(values, len(shape))[::-1])
+        lines.set(array=np.broadcast_to(values, len(shape))[::-1], cmap=SEQUENTIAL)
         axes.figure.colorbar(lines, ax=axes, label=label, shrink=0.7)
     axes.add_collection(lines)
     axes.set_aspect("equal", adjustable="datalim")

@@ -13,10 +13,10 @@ from matplotlib.patches import FancyArrowPatch, Rectangle
 from ..core.graphs import depths, hops
 from ..core.names import find_cells
 from ..models.wiring import Wiring
-from .panels import BLUE, GREY, ORANGE
+from .panels import BLUE, GREY, ORANGE, SKY
 
 _MOST_ARROWS, _MOST_LINES, _MOST_NAMES = 150, 5000, 80
-_VERDICTS = {"pinned": BLUE, "sign": "#009E73", "open": ORANGE}
+_VERDICTS = {"pinned": BLUE, "sign": SKY, "open": ORANGE}
 
 
 def boxes(
@@ -76,9 +76,9 @@ def wiring(axes: Axes, wiring: Wiring, inputs: Sequence[str] | None = None) -> A
     axes.scatter(*place.T, s=size, c="white", edgecolors="black", linewidths=0.7, zorder=3)
     crowd = np.bincount((-place[:, 1]).astype(int))
     for name, (x, y) in zip(wiring.cells if count <= _MOST_NAMES else (), place):
-        style: dict[str, Any] = (
-            {"rotation": 90, "fontsize": 5} if crowd[int(-y)] > 14 else {"fontsize": 7}
-        )
+        style: dict[str, Any] = {"fontsize": 8}
+        if crowd[int(-y)] > 14:  # too close for a name to fit in its circle
+            style = {"fontsize": 7, "rotation": 90, "bbox": {"fc": "white", "lw": 0.5, "pad": 1.5}}
         axes.text(x, y, name, ha="center", va="center", parse_math=False, zorder=4, **style)
     kinds = {"excitatory": ORANGE, "inhibitory": BLUE, "gap junction": GREY}
     handles = [Line2D([], [], color=c, label=label) for label, c in kinds.items()]
@@ -88,7 +88,9 @@ def wiring(axes: Axes, wiring: Wiring, inputs: Sequence[str] | None = None) -> A
     return axes
 
 
-def spread(axes: Axes, weights: Float[Any, "members rows"], connections: Any) -> Axes:
+def spread(
+    axes: Axes, weights: Float[Any, "members rows"], connections: Any, unit: str = "wiring's units"
+) -> Axes:
     """Each member's weights, by the verdicts of `Solutions.connections`, unless fixed."""
     free = connections[connections["verdict"] != "fixed"].sort_values(["type", "mean"])
     weights, x = np.asarray(weights)[:, free.index], np.arange(len(free))
@@ -96,15 +98,15 @@ def spread(axes: Axes, weights: Float[Any, "members rows"], connections: Any) ->
         own = (free["verdict"] == verdict).to_numpy()
         points = np.tile(x[own], len(weights)), weights[:, own].ravel()
         size, label = 14 if weights.size < 2000 else 2, f"{verdict} ({own.sum()})"
-        axes.scatter(*points, s=size, color=colour, alpha=0.6, linewidths=0, label=label)
+        axes.scatter(*points, s=size, color=colour, alpha=0.8, linewidths=0, label=label)
     if len(free) <= _MOST_NAMES:
         link = np.where(
             free["type"] == "electrical", " \N{LEFT RIGHT ARROW} ", " \N{RIGHTWARDS ARROW} "
         )
         names = (free["pre"] + link + free["post"]).tolist()
-        axes.set_xticks(x, names, rotation=90, fontsize=7, parse_math=False)
+        axes.set_xticks(x, names, rotation=90, fontsize=8, parse_math=False)
     axes.axhline(0, color=GREY, linewidth=0.8)
-    axes.set(xlabel="connection", ylabel="weight, in each member")
+    axes.set(xlabel="connection", ylabel=f"each member's weight ({unit})")
     axes.legend(frameon=False, markerscale=2)
     return axes
 

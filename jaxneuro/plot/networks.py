@@ -10,18 +10,21 @@ from matplotlib.collections import LineCollection
 from ..analysis.components import Components
 from ..analysis.fixed import FixedPoints
 from ..models.skeleton import Skeleton
-from .panels import BLUE, GREY, ORANGE, figure
+from .panels import BLUE, GREY, ORANGE, animated, figure
 
 
-def outputs(axes: Axes, time: Any, target: Any, output: Any, title: str = "") -> Axes:
-    """An output over its target. Several channels are stacked."""
+def outputs(
+    axes: Axes, time: Any, target: Any, output: Any, title: str = "", unit: str = "a.u."
+) -> Axes:
+    """An output over its target. Several channels are stacked, with the first on top."""
     target, output = (np.reshape(np.asarray(x), (len(time), -1)) for x in (target, output))
     shift = (
         -1.25 * np.nanmax(np.nanmax(target, 0) - np.nanmin(target, 0)) * np.arange(len(target.T))
     )
     axes.plot(time, target + shift, color=GREY, linewidth=3)[0].set_label("target")
     axes.plot(time, output + shift, color=BLUE, linewidth=1)[0].set_label("output")
-    axes.set(xlabel="time (s)", ylabel="z" if len(shift) == 1 else "z, stacked")
+    name = "output" if len(shift) == 1 else "outputs, stacked"
+    axes.set(xlabel="time (s)", ylabel=f"{name} ({unit})")
     axes.set_title(title, parse_math=False)
     return axes
 
@@ -31,7 +34,7 @@ def twins(axes: Axes, time: Any, first: Any, second: Any, title: str = "") -> Ax
     shift = 2.2 * np.arange(np.shape(first)[1])
     axes.plot(time, np.asarray(first) + shift, color=BLUE, linewidth=1)
     axes.plot(time, np.asarray(second) + shift, color=ORANGE, linewidth=1, linestyle="--")
-    axes.set(title=title, xlabel="time (s)", ylabel="rates in two runs, stacked", yticks=[])
+    axes.set(title=title, xlabel="time (s)", ylabel="rates in two runs (a.u.)", yticks=[])
     return axes
 
 
@@ -60,7 +63,10 @@ def state_space(axes: Axes, components: Components, states: Any, points: FixedPo
     for name, (chosen, marker, colour) in kinds.items():
         where = np.asarray(components.project(points.states))[chosen]
         axes.scatter(*where.T[:2], marker=marker, color=colour, label=f"{chosen.sum()} {name}")
-    axes.set(xlabel="component 1", ylabel="component 2")
+    labels = (
+        f"component {i + 1} (a.u., {components.explained[i]:.0%} of variance)" for i in (0, 1)
+    )
+    axes.set(xlabel=next(labels), ylabel=next(labels))
     axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return axes
 
@@ -71,29 +77,30 @@ def stick_figure(axes: Axes, skeleton: Skeleton, pose: Any, shift: float = 0.0) 
     bones = _bones(skeleton, pose) + np.array([shift, 0])
     axes.add_collection(LineCollection(list(bones), colors=colours, linewidths=2, capstyle="round"))
     axes.autoscale_view()
-    axes.set(aspect="equal", xlabel="forward (skeleton's units)", ylabel="up")
+    axes.set(aspect="equal", xlabel="forward (skeleton's units)", ylabel="up (same units)")
     return axes
 
 
 def stick_animation(
-    skeleton: Skeleton, motion: Any, rate: float, title: str = "Motion"
+    skeleton: Skeleton, motion: Any, rate: float, title: str = "Motion", *, axes: Axes | None = None
 ) -> FuncAnimation:
-    """A motion of `rate` frames a second, in real time at about 25. Save it as a GIF."""
+    """A motion of `rate` frames a second, in real time at about 25. Save it as a GIF.
+
+    Without `axes`, it makes a figure with this title.
+    """
     stride = max(round(rate / 25), 1)
     poses = skeleton.positions(motion)[::stride]
     poses[..., 2] -= poses[:, :1, 2]
-    made, axes = figure(title, size=(3.5, 4))
-    lines: Any = stick_figure(axes, skeleton, poses[0]).collections[0]
-    axes.update_datalim(poses[..., [2, 1]].reshape(-1, 2))
-    axes.autoscale_view()
-    made.draw_without_rendering()
-    made.set_layout_engine("none")
+    panel = stick_figure(axes or figure(title, size=(3.5, 4))[1], skeleton, poses[0])
+    lines: Any = panel.collections[-1]
+    panel.update_datalim(poses[..., [2, 1]].reshape(-1, 2))
+    panel.autoscale_view()
 
     def draw(frame: int) -> list[Any]:
         lines.set_segments(_bones(skeleton, poses[frame]))
         return [lines]
 
-    return FuncAnimation(made, draw, len(poses), interval=1000 * stride / rate)
+    return animated(panel, draw, len(poses), 1000 * stride / rate)
 
 
 def _bones(skeleton: Skeleton, pose: Any) -> np.ndarray:

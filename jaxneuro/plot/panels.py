@@ -1,26 +1,62 @@
-"""The panels that experiments share."""
+"""The palette, and the figures and panels that everything else is drawn on."""
 
+import io
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
-BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#999999"
+BLUE, ORANGE, GREEN, YELLOW, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9"
+COLOURS = BLUE, ORANGE, GREEN, YELLOW, SKY, "#000000"
+"""For categories, in this order."""
+GREY = "#999999"
+"""For data and targets behind a fit, and for guides."""
+SEQUENTIAL, DIVERGING = "cividis", "RdBu_r"
+"""The colour maps for sizes, and for signed values."""
+BACKDROP = LinearSegmentedColormap.from_list("backdrop", ["white", SKY])
+
+
+class _Figure(Figure):
+    """A notebook shows it as a cell's last value, which a plain one needs pyplot for."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(picture := io.BytesIO(), format="png", dpi=100)
+        return picture.getvalue()
+
+
+class _Animation(FuncAnimation):
+    def _repr_html_(self) -> str:
+        return self.to_jshtml()
 
 
 def figure(
     title: str, rows: int = 1, columns: int = 1, size: tuple[float, float] = (9, 4), **options: Any
 ) -> tuple[Figure, Any]:
-    """A figure and its axes, made without pyplot so that no window or global state is involved."""
-    made = Figure(figsize=size, layout="constrained")
+    """A figure and its axes, which draw in the palette. `options` go to `Figure.subplots`.
+
+    It is made without pyplot, so that no window or global state is involved.
+    """
+    made = _Figure(figsize=size, layout="constrained")
     made.suptitle(title, parse_math=False)
     axes = made.subplots(rows, columns, **options)
     for panel in made.axes:
         panel.spines[["top", "right"]].set_visible(False)
+        panel.set_prop_cycle(color=COLOURS)
     return made, axes
+
+
+def animated(axes: Axes, draw: Callable, frames: Any, interval: float) -> FuncAnimation:
+    """An animation of the axes' figure, which plays as a cell's last value in a notebook."""
+    made: Any = axes.figure.figure  # the whole, if the axes are in a subfigure
+    made.draw_without_rendering()
+    made.set_layout_engine("none")  # laying out each frame would take most of the time
+    return _Animation(made, draw, frames, interval=interval)
 
 
 def legend_below(made: Figure) -> Figure:
@@ -33,7 +69,7 @@ def legend_below(made: Figure) -> Figure:
 def training_curves(axes: Axes, curves: Any, label: str, log: bool = True) -> Axes:
     """One line for each member, against the optimiser's step."""
     axes.plot(np.asarray(curves).T, color=BLUE, linewidth=0.8, alpha=0.6)
-    axes.set(xlabel="step", ylabel=label, yscale="log" if log else "linear")
+    axes.set(xlabel="training step", ylabel=label, yscale="log" if log else "linear")
     return axes
 
 

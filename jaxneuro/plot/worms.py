@@ -13,7 +13,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.patches import Circle
 
 from ..models.rules import PhaseRule, Rule
-from .panels import BLUE, GREY, ORANGE, figure
+from .panels import BACKDROP, BLUE, DIVERGING, GREY, ORANGE, animated, figure
 
 Tracks = Float[Any, "worms samples 2+"]
 
@@ -24,9 +24,7 @@ def dish(axes: Axes, field: Callable, radius: float = 4.25, scale: bool = True) 
     concentration = jax.vmap(jax.vmap(lambda x: field(x, 0.0)))(
         np.stack(np.meshgrid(side, side), -1)
     )
-    image = axes.imshow(
-        concentration, extent=(*ends, *ends), origin="lower", cmap="Greens", alpha=0.6
-    )
+    image = axes.imshow(concentration, extent=(*ends, *ends), origin="lower", cmap=BACKDROP)
     image.set_clip_path(axes.add_patch(Circle((0, 0), radius, fill=False, color=GREY)))
     limits = -1.02 * radius, 1.02 * radius
     axes.set(xlabel="x (cm)", ylabel="y (cm)", xlim=limits, ylim=limits)
@@ -48,16 +46,20 @@ def tracks(
 
 
 def animation(
-    positions: Tracks, field: Callable, duration: float, radius: float = 4.25, frames: int = 40
+    positions: Tracks,
+    field: Callable,
+    duration: float,
+    radius: float = 4.25,
+    frames: int = 40,
+    *,
+    axes: Axes | None = None,
 ) -> FuncAnimation:
-    """The worms as they crawl. Save it with `.save("worms.gif")`, or show `.to_jshtml()`."""
+    """The worms as they crawl. A notebook plays it, and `.save("worms.gif")` saves it."""
     positions = np.asarray(positions)[..., :2]
-    made, axes = figure("", size=(4.6, 4))
-    dish(axes, field, radius).set_title("0 s")
-    axes.add_collection(trails := LineCollection([], colors="black", linewidths=0.5))
-    (heads,) = axes.plot([], [], "o", color=ORANGE, markersize=4)
-    made.draw_without_rendering()
-    made.set_layout_engine("none")  # laying out each frame would take most of the time
+    panel = dish(axes or figure("", size=(4.6, 4))[1], field, radius)
+    panel.set_title("0 s")
+    panel.add_collection(trails := LineCollection([], colors="black", linewidths=0.5))
+    (heads,) = panel.plot([], [], "o", color=ORANGE, markersize=4)
 
     def draw(sample: int) -> list[Any]:
         trails.set_segments(list(positions[:, : sample + 1]))
@@ -65,11 +67,11 @@ def animation(
         return [
             trails,
             heads,
-            axes.set_title(f"{duration * (sample + 1) / positions.shape[1]:.0f} s"),
+            panel.set_title(f"{duration * (sample + 1) / positions.shape[1]:.0f} s"),
         ]
 
     shown = np.unique(np.linspace(0, positions.shape[1] - 1, frames).astype(int))
-    return FuncAnimation(made, draw, shown.tolist(), interval=120)
+    return animated(panel, draw, shown.tolist(), 120)
 
 
 def kernel(axes: Axes, rule: Rule, duration: float = 6.0) -> Axes:
@@ -93,7 +95,7 @@ def phase_rule(axes: Axes, rule: PhaseRule) -> Axes:
     )(slopes)
     most = float(np.abs(table).max()) or 1.0
     image = axes.pcolormesh(
-        np.linspace(0, 360, 49), slopes, table, cmap="RdBu_r", vmin=-most, vmax=most
+        np.linspace(0, 360, 49), slopes, table, cmap=DIVERGING, vmin=-most, vmax=most
     )
     axes.figure.colorbar(image, ax=axes, label="change in turning (rad/s)")
     axes.set(xlabel="phase of the head sweep (degrees)", ylabel="dC/dt (mM/s)")
