@@ -7,6 +7,7 @@ from jaxtyping import Array, Float
 
 from ..core.checks import require, require_count, require_finite
 from ..core.matrices import eigh
+from ..core.printing import readable
 
 
 class Components(NamedTuple):
@@ -28,6 +29,8 @@ class Components(NamedTuple):
         """The samples that these scores on the leading components stand for."""
         axes = self.axes[:, : scores.shape[-1]]
         return self.mean + jnp.matmul(scores, axes.T, precision="highest")
+
+    __repr__ = readable
 
 
 def principal_components(samples: Any, count: int | None = None) -> Components:

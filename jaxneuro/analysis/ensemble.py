@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
+from ..core.printing import readable
+
 
 class Ensemble(eqx.Module):
     """Models of one form. The virtual experiments take an ensemble wherever they take a circuit.
@@ -56,6 +58,11 @@ class Ensemble(eqx.Module):
         return jax.tree.map(
             lambda *x: jnp.concatenate(x)[:count] if eqx.is_array(x[0]) else x[0], *results
         )
+
+    __repr__ = readable
+
+    def _shown(self) -> dict[str, Any]:
+        return {"members": len(self), "first": self[0]}
 
 
 def each(models: Any, function: Callable[[Any], PyTree]) -> PyTree:

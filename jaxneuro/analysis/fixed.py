@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Complex, Float, Int, PyTree
 from ..core.checks import require_count, require_finite, require_positive
 from ..core.constraints import floats_as_arrays, unwrap
 from ..core.memory import require_memory
+from ..core.printing import fields, readable
 from ..core.system import AbstractSystem
 from .steady import flattened
 
@@ -37,6 +38,11 @@ class FixedPoints(NamedTuple):
     @property
     def attracts(self) -> Bool[np.ndarray, " points"]:
         return self.fixed & (self.unstable == 0)
+
+    __repr__ = readable
+
+    def _shown(self) -> dict[str, Any]:
+        return fields(self) | {"unstable": self.unstable, "attracts": self.attracts}
 
 
 def fixed_points(

@@ -18,6 +18,7 @@ from jaxtyping import Array, Float
 from ..core.checks import is_concrete, require_count, require_finite, require_positive
 from ..core.clock import step_for
 from ..core.constraints import unwrap
+from ..core.printing import readable
 from ..core.stimuli import Pulse
 from ..integrate.simulate import simulate
 from ..integrate.trace import DivergenceError
@@ -86,6 +87,8 @@ class ReceptiveField(NamedTuple):
         planar = jnp.sum(jnp.matmul(peaks, basis, precision="highest") ** 2, -1)
         total = jnp.sum(peaks**2, -1)
         return jnp.where(total == 0, 1, planar / jnp.where(total == 0, 1, total))
+
+    __repr__ = readable
 
 
 def receptive_field(

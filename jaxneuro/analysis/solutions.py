@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from ..core.printing import fields, readable
 from ..models.circuit import GradedCircuit
 from ..models.recorded import circuit_of
 from ..models.wiring import Wiring, connection_weights
@@ -92,6 +93,12 @@ class Solutions:
             if labels.any() and (found := _silhouette(distances, labels)) > score:
                 best, score = labels, found
         return np.argsort(np.argsort(-np.bincount(best), kind="stable"))[best]
+
+    __repr__ = readable
+
+    def _shown(self) -> dict[str, Any]:
+        verdicts = self.connections()["verdict"].value_counts().to_dict()
+        return {"members": len(self.weights), "verdicts": verdicts} | fields(self, but=("starts",))
 
 
 def compare(fitted: Ensemble, starts: Ensemble, *, known: Any) -> Solutions:

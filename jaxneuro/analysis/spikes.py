@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from ..core.checks import is_concrete, require, require_count, require_finite, require_positive
+from ..core.printing import readable
 from ..models.cells.spiking import SpikingSample
 
 Times = Float[Array | np.ndarray, "*cells spikes"]
@@ -73,6 +74,8 @@ class Bursts(NamedTuple):
     """Within a burst, in Hz."""
     onsets: Float[Array, "*cells spikes"]
     """The first spike of each burst, padded with NaN."""
+
+    __repr__ = readable
 
 
 def bursts(times: Times, gap: float, *, after: float = -np.inf) -> Bursts:

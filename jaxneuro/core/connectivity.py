@@ -75,6 +75,9 @@ class Edges(paramax.AbstractUnwrappable[Dense | Sparse]):
         sparse = Sparse(source, target, weight, self.shape)
         return Dense(sparse.matrix()) if suits_a_matrix(self.shape, len(weight)) else sparse
 
+    def _shown(self) -> dict[str, Any]:
+        return {"count": np.shape(self.source)[-1], "weight": self.weight}
+
 
 def suits_a_matrix(shape: tuple[int, int], edges: int) -> bool:
     """An edge in a list costs about as much as thirty entries of a matrix."""

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, PyTree
 
 from .checks import is_concrete, require, require_finite
 from .constraints import unwrap
+from .printing import readable
 
 Sample = Float[Array, " inputs"]
 Batch = Float[Array, "samples inputs"]
@@ -62,6 +63,8 @@ class AbstractMapping(eqx.Module):
     def each(self, method: str, samples: Any) -> PyTree:
         """A method of one sample, applied to each row."""
         return _each(self, method, self.checked(samples))
+
+    __repr__ = readable
 
 
 @eqx.filter_jit

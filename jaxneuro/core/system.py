@@ -8,6 +8,8 @@ import diffrax
 import equinox as eqx
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
+from .printing import readable
+
 Time = Float[Array, ""]
 
 
@@ -72,6 +74,8 @@ class AbstractSystem(eqx.Module):
     def layers(self) -> "Layers | None":
         """The system as a chain of parts, none of which acts on an earlier one, if it is one."""
         return None
+
+    __repr__ = readable
 
 
 class Layer(NamedTuple):

@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from ..core.checks import require, require_finite
 from ..core.clock import Instant
+from ..core.printing import Words, fields, readable
 
 
 class DivergenceError(ValueError):
@@ -35,6 +36,11 @@ class State(eqx.Module):
         """Absolute time in seconds."""
         return self.clock.seconds(self.dt)
 
+    __repr__ = readable
+
+    def _shown(self) -> dict[str, Any]:
+        return {"time": self.time, "y": self.y}
+
 
 class Trace(eqx.Module):
     """A run's samples, at one, two, ... times `save_every * dt` after its start."""
@@ -44,6 +50,11 @@ class Trace(eqx.Module):
     state: State
     ok: Bool[Array, ""]
     """Whether the run stayed finite, and its solver succeeded."""
+
+    __repr__ = readable
+
+    def _shown(self) -> dict[str, Any]:
+        return fields(self) | {"state": Words("State(...)")}
 
 
 def starting_state(state: Any, start: Any, dt: float, key: PRNGKeyArray | None) -> State:

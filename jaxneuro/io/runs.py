@@ -18,6 +18,7 @@ import numpy as np
 import xarray as xr
 
 from ..core.files import read_json, replacing, write_json
+from ..core.printing import readable
 from ..core.saving import load, save
 from ..core.tracing import digest
 from ..training.checkpoints import Checkpoint, claimed
@@ -65,6 +66,15 @@ class Run:
 
     def model(self, seed: int) -> Any:
         return load(_model_path(self.folder, seed))
+
+    def __repr__(self) -> str:
+        summary = self.summary
+        members = [member["ok"] for member in summary["members"]]
+        lines = [summary["about"], f"{self.folder}: {sum(members)} of {len(members)} members ok"]
+        for claim in summary["claims"]:
+            verdict = "Holds" if claim["holds"] else "DOES NOT HOLD"
+            lines.append(f"  {verdict}: {claim['claim']}: {readable(claim['value'])}")
+        return "\n".join(lines)
 
     def require(self, *names: str, wanted: str, outputs: Iterable[Any]) -> None:
         """Refuse to predict from another kind of run, or to replace a file."""

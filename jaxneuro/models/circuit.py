@@ -14,6 +14,7 @@ from ..core.connectivity import Connections, Dense, linear_map, suits_a_matrix
 from ..core.constraints import Parameter, constant, positive_constant, unwrap
 from ..core.matrices import inverse
 from ..core.names import Mirror, Names, Populations
+from ..core.printing import fields
 from ..core.system import AbstractSystem, Layers, Time
 from ..integrate.solvers import LinearlyImplicit
 from .layers import Layout, find_layout, layers_of
@@ -203,6 +204,10 @@ class GradedCircuit(AbstractSystem):
             where.append(cells.ravel())
             each.append(jnp.broadcast_to(current, cells.size))
         return currents.at[np.concatenate(where)].add(jnp.concatenate(each))
+
+    def _shown(self) -> dict[str, Any]:
+        populations = [name for name, _ in self.populations] or None
+        return fields(self, but=("coupled", "layout")) | {"populations": populations}
 
 
 class _Each(eqx.Module):

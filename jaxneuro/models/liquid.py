@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ..core.checks import is_concrete, require_finite
+from ..core.printing import readable
 from ..core.stimuli import Samples
 from ..integrate.simulate import simulate
 from .rate import RateNetwork
@@ -43,6 +44,8 @@ class LiquidState(eqx.Module):
 
     def predict(self, sequences: Sequence[Any] | Any) -> np.ndarray:
         return np.array(self.classes)[np.asarray(self.scores(sequences).argmax(1))]
+
+    __repr__ = readable
 
 
 def end_to_end(sequences: Any) -> tuple[Float[Array, "steps channels"], np.ndarray]:

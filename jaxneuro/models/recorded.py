@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ..core.constraints import Parameter, constant, positive_constant, unwrap
+from ..core.printing import readable
 from ..core.stimuli import Samples
 from ..integrate.simulate import simulate
 from .circuit import GradedCircuit
@@ -103,6 +104,8 @@ class RecordedCircuit(eqx.Module):
             before, after = (courses[batch.trial, batch.step + i] for i in (0, 1))
             result = result.at[batch.rows].set(before + batch.fraction[:, None] * (after - before))
         return result
+
+    __repr__ = readable
 
 
 def circuit_of(model: GradedCircuit | RecordedCircuit) -> GradedCircuit:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Shaped
 
+from ..core.printing import readable
 from .circuit import GradedCircuit
 
 
@@ -18,6 +19,8 @@ class Responses:
     recorded: Shaped[np.ndarray, " rows"]
     response: Float[np.ndarray, " rows"]
     trials: Float[np.ndarray, " rows"]
+
+    __repr__ = readable
 
 
 class ResponseModel(eqx.Module):
@@ -39,3 +42,5 @@ class ResponseModel(eqx.Module):
 
     def predict(self) -> Float[Array, "recorded stimulated"]:
         return self.from_circuit() + self.remainder
+
+    __repr__ = readable

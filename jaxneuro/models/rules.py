@@ -16,6 +16,7 @@ from jaxtyping import Array, Float
 from ..core.checks import require_count, require_positive, require_shape
 from ..core.constraints import Frozen
 from ..core.matrices import exponential, inverse
+from ..core.printing import fields
 from ..core.system import AbstractSystem, Time
 
 Chain = Float[Array, " filters"]
@@ -132,6 +133,9 @@ class Rule(AbstractSystem):
         gains = self.z if self.q is None else self.z + jnp.sum(self.q * u[..., None, :], -1)
         local = self.bias + jnp.sum(gains * u, -1)
         return local[0] + jnp.diff(local) @ _ramps(drive, self.at) if self.at.ndim else local
+
+    def _shown(self) -> dict[str, Any]:
+        return fields(self, but=("source",))
 
 
 class PhaseRule(AbstractSystem):

@@ -7,6 +7,8 @@ import numpy as np
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
+from ..core.printing import readable
+
 
 class Bone(NamedTuple):
     name: str
@@ -50,6 +52,11 @@ class Skeleton(NamedTuple):
                 turns.append(turns[bone.parent] * turn)
                 ends.append(ends[bone.parent] + turns[-1].apply(bone.offset))
         return np.stack(ends, 1)
+
+    __repr__ = readable
+
+    def _shown(self) -> dict[str, Any]:
+        return {"bones": [bone.name for bone in self.bones], "channels": self.channels}
 
 
 def _turn(order: str, angles: np.ndarray) -> Rotation:

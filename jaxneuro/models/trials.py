@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int, Shaped
 
 from ..core.checks import require, require_finite, require_positive
+from ..core.printing import fields, readable
 
 MAX_VALUES = 2**28
 """The most that the steps of all trials, times the cells, may come to."""
@@ -116,6 +117,11 @@ class Trials:
         where = place(self.time[rows], self.trial[rows], steps - 1)
         member = np.searchsorted(trials, self.trial[rows])
         return Batch(changes.cumsum(1)[:, :steps], rows, member, *where)
+
+    __repr__ = readable
+
+    def _shown(self) -> dict[str, Any]:
+        return fields(self, but=("trial",)) | {"pulses": len(self.pulses.trial)}
 
 
 def _numbered(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

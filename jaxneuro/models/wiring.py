@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from ..core.connectivity import Edges
 from ..core.constraints import limits, unwrap
+from ..core.printing import readable
 from .circuit import GradedCircuit
 from .synapses import Chemical, Electrical
 
@@ -94,6 +95,13 @@ class Wiring:
             np.where(conductance | (self.sign > 0), np.maximum(self.lower, 0), self.lower),
             np.where(~conductance & (self.sign < 0), np.minimum(self.upper, 0), self.upper),
         )
+
+    __repr__ = readable
+
+    def _shown(self) -> dict[str, Any]:
+        gaps = int(self.electrical.sum())
+        counts = {"chemical": len(self.pre) - gaps, "electrical": gaps}
+        return {"cells": self.cells, "rows": counts, "weight": self.weight}
 
 
 def connection_weights(circuit: GradedCircuit) -> Float[Array, " rows"]:

@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Float, PyTree
 from ..core.checks import is_concrete
 from ..core.clock import step_for
 from ..core.constraints import Frozen, Positive, partition
+from ..core.printing import readable
 from ..models.circuit import GradedCircuit
 from ..models.recorded import Calcium, RecordedCircuit
 from ..models.trials import Batch, Trials
@@ -34,6 +35,8 @@ class CourseFit(NamedTuple):
     """How far halving the step moves the traces, in the same measure."""
     ok: Bool[Array, ""]
     """False if the fit diverged, or if `step_error` is above 1%."""
+
+    __repr__ = readable
 
 
 def fit_courses(

@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from ..core.checks import is_concrete, require, require_count
 from ..core.constraints import floats_as_arrays
+from ..core.printing import fields, readable
 from ..core.tracing import reported
 from .checkpoints import Folder
 from .loops import long_loop
@@ -36,6 +37,11 @@ class FitResult(eqx.Module, Generic[Model]):
     """Whether the gradient grew too large to mean anything, as it does in a chaotic system."""
     dropped: Int[Array, ""]
     """How often a diverging trial was left out of a step."""
+
+    __repr__ = readable
+
+    def _shown(self) -> dict[str, Any]:
+        return fields(self) | {"losses[-1]": np.asarray(self.losses)[..., -1]}
 
 
 def fit(

@@ -65,9 +65,9 @@ def to_dataset(
             own = dims.get(name, [f"{name}_{i}" for i in range(data.ndim - len(shape))])
             variables[name] = xr.Variable([*axes, *([own] if isinstance(own, str) else own)], data)
         else:
-            variables[name] = xr.Variable(
-                list(axes), indexing.LazilyIndexedArray(_Objects(parts, shape))
-            )
+            objects = _Objects(parts, shape)
+            about = {"holds": f"{objects.kind}; select one member and call .item()"}
+            variables[name] = xr.Variable(list(axes), _Named(objects), about)
     return xr.Dataset(variables, {name: _labels(values) for name, values in axes.items()})
 
 
@@ -142,11 +142,21 @@ def _labels(values: list[Any]) -> list[Any]:
     return values if plain else [getattr(value, "__name__", None) or str(value) for value in values]
 
 
+class _Named(indexing.LazilyIndexedArray):
+    """`_Objects`, which a printed Dataset calls by their class."""
+
+    __slots__ = ()
+
+    def _repr_inline_(self, max_width: int) -> str:
+        return self.array.kind[:max_width]
+
+
 class _Objects(xr.backends.BackendArray):  # pyright: ignore[reportAttributeAccessIssue]
     """An array of pytrees, each put together only when it is asked for."""
 
     def __init__(self, parts: list[tuple[np.ndarray, Any]], shape: tuple[int, ...]) -> None:
         self.shape, self.dtype = shape, np.dtype(object)
+        self.kind = "key" if _is_rows(first := parts[0][1]) else type(first).__name__
         self.rows = {
             int(place): (part, row) for places, part in parts for row, place in enumerate(places)
         }

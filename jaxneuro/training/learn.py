@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 from ..core.checks import is_concrete, require, require_count, require_positive
 from ..core.constraints import floats_as_arrays
 from ..core.mapping import AbstractMapping
+from ..core.printing import Words, fields, readable
 from ..core.system import AbstractSystem
 from ..integrate.problem import Problem
 from ..integrate.simulate import conclude
@@ -45,6 +46,11 @@ class LearnResult(eqx.Module, Generic[System]):
     @property
     def learned(self) -> Bool[Array, ""]:
         return self.ok if self.error is None else self.ok & (self.error < LEARNED)
+
+    __repr__ = readable
+
+    def _shown(self) -> dict[str, Any]:
+        return fields(self) | {"state": Words("State(...)"), "learned": self.learned}
 
 
 def learn(

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from ...core.checks import require, require_count, require_positive, require_shape, unknown
+from ...core.printing import readable
 from ...integrate.trees import Parents
 
 MOST_COMPARTMENTS = 200_000
@@ -159,6 +160,11 @@ class Morphology(eqx.Module):
         if region not in self.regions:
             raise unknown("region", region, self.regions)
         return self.regions.index(region)
+
+    __repr__ = readable
+
+    def _shown(self) -> dict[str, Any]:
+        return {"compartments": len(self), "regions": self.regions, "distance": self.distance}
 
 
 def _stretches(frusta: Frusta) -> list[list[int]]:

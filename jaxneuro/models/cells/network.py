@@ -15,6 +15,7 @@ from ...core.connectivity import linear_map
 from ...core.constraints import Joined, Tied, floats_as_arrays, unwrap
 from ...core.matrices import conjugate_gradients
 from ...core.names import Names, Populations
+from ...core.printing import fields
 from ...core.system import AbstractSystem, Time
 from ...integrate.solvers import Staggered
 from ...integrate.trees import TreeMatrix
@@ -230,6 +231,9 @@ class Network(AbstractSystem):
             require_shape(f"The drive{f' of {name}' * isinstance(name, str)}", current, where.shape)
             total += jnp.zeros(like.shape, jnp.result_type(current, like)).at[where].add(current)
         return total
+
+    def _shown(self) -> dict[str, Any]:
+        return fields(self, but=("populations", "record"))
 
 
 def _sites(cells: tuple[str, ...], populations: Populations, groups: Sequence[Population]) -> Sites:

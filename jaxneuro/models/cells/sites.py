@@ -14,6 +14,7 @@ from ...core.checks import require
 from ...core.connectivity import Connections
 from ...core.constraints import Parameter, constant, unwrap
 from ...core.names import Names
+from ...core.printing import fields
 from ..synapses import Chemical, Declaration, Electrical, edges
 from .release import AbstractRelease
 
@@ -88,6 +89,9 @@ class Projection(eqx.Module):
 
     def spread(self, x: Float[Array, " targets"], like: Array) -> Float[Array, " compartments"]:
         return jnp.zeros_like(like, x.dtype).at[self.targets].add(x)
+
+    def _shown(self) -> dict[str, Any]:
+        return fields(self, but=("sources", "targets"))
 
 
 def chemical(group: Synapses, sites: Sites, declaration: Declaration) -> Projection:
