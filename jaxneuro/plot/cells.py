@@ -35,8 +35,18 @@ def raster(axes: Axes, times: Any, **style: Any) -> Axes:
     return axes
 
 
-def morphology(axes: Axes, shape: Morphology, values: Any = None, label: str = "value") -> Axes:
-    """The cell seen along z, coloured by region, or by a value for each compartment."""
+def morphology(
+    axes: Axes,
+    shape: Morphology,
+    values: Any = None,
+    label: str = "value",
+    limits: tuple[float, float] | None = None,
+    scale: bool = True,
+) -> Axes:
+    """The cell seen along z, coloured by region, or by a value for each compartment.
+
+    `limits` are the values at the ends of the colour map, and `scale` adds its bar.
+    """
     xy, radius = np.asarray(shape.position)[:, :2], np.asarray(shape.radius)
     segments = np.stack([xy[list(shape.parents)], xy], 1)
     widths = np.clip(1.5 * np.sqrt(radius), 0.5, 6)
@@ -48,13 +58,14 @@ def morphology(axes: Axes, shape: Morphology, values: Any = None, label: str = "
         lines.set_color(colours[np.argmax(shape.shares, 0)][::-1].tolist())
         for region, colour in zip(shape.regions, colours):
             axes.plot([], [], color=colour, label=region)
-        axes.legend(frameon=False)
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     else:
         require_shape("values", values, (len(shape),))
         lines.set(array=np.broadcast_to(values, len(shape))[::-1], cmap=SEQUENTIAL)
-        axes.figure.colorbar(lines, ax=axes, label=label, shrink=0.7)
+        lines.set_clim(*limits or ())
+        if scale:
+            axes.figure.colorbar(lines, ax=axes, label=label, shrink=0.7)
     axes.add_collection(lines)
-    axes.set_aspect("equal", adjustable="datalim")
-    axes.set(xlabel="x (µm)", ylabel="y (µm)")
+    axes.set(aspect="equal", xlabel="x (µm)", ylabel="y (µm)")
     axes.autoscale()
     return axes

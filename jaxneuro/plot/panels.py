@@ -68,7 +68,8 @@ def legend_below(made: Figure) -> Figure:
 
 def training_curves(axes: Axes, curves: Any, label: str, log: bool = True) -> Axes:
     """One line for each member, against the optimiser's step."""
-    axes.plot(np.asarray(curves).T, color=BLUE, linewidth=0.8, alpha=0.6)
+    style: dict[str, Any] = {"linewidth": 0.8, "alpha": 0.6} if np.ndim(curves) > 1 else {}
+    axes.plot(np.asarray(curves).T, color=BLUE, **style)
     axes.set(xlabel="training step", ylabel=label, yscale="log" if log else "linear")
     return axes
 
