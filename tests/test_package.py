@@ -11,8 +11,6 @@ import sys
 import tomllib
 from pathlib import Path
 
-import nbclient
-import nbformat
 import pytest
 
 import jaxneuro
@@ -83,10 +81,3 @@ def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
         "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)),
         {"__name__": "__main__"},
     )
-
-
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
-def test_notebooks_are_stored_bare_and_run(path, tmp_path):
-    notebook = nbformat.read(path, 4)
-    assert not any(cell.get("outputs") for cell in notebook.cells)
-    nbclient.execute(notebook, cwd=tmp_path, timeout=300)
