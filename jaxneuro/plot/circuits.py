@@ -72,18 +72,13 @@ def wiring(axes: Axes, wiring: Wiring, inputs: Sequence[str] | None = None) -> A
     else:
         for row in rows[width[rows] > 0]:
             _arrow(axes, place[pre[row]], place[post[row]], gap[row], colour[row], width[row])
-    size = 500 if count <= 30 else max(2, 4000 / count)
-    axes.scatter(*place.T, s=size, c="white", edgecolors="black", linewidths=0.7, zorder=3)
-    crowd = np.bincount((-place[:, 1]).astype(int))
-    for name, (x, y) in zip(wiring.cells if count <= _MOST_NAMES else (), place):
-        style: dict[str, Any] = {"fontsize": 8}
-        if crowd[int(-y)] > 14:  # too close for a name to fit in its circle
-            style = {"fontsize": 7, "rotation": 90, "bbox": {"fc": "white", "lw": 0.5, "pad": 1.5}}
-        axes.text(x, y, name, ha="center", va="center", parse_math=False, zorder=4, **style)
+    _nodes(axes, wiring.cells, place)
     kinds = {"excitatory": ORANGE, "inhibitory": BLUE, "gap junction": GREY}
     handles = [Line2D([], [], color=c, label=label) for label, c in kinds.items()]
-    axes.legend(handles=handles, frameon=False, ncols=3, loc="lower center")
-    axes.set(xlim=(-0.05, 1.05), ylim=(place[:, 1].min() - 0.5, 0.4))
+    axes.legend(
+        handles=handles, frameon=False, ncols=3, loc="upper center", bbox_to_anchor=(0.5, 0)
+    )
+    axes.set(xlim=(-0.05, 1.05), ylim=(place[:, 1].min() - 0.4, 0.4))
     axes.set_axis_off()
     return axes
 
@@ -115,6 +110,19 @@ def _in_rows(depth: np.ndarray) -> Float[np.ndarray, "cells 2"]:
     order, sizes = np.argsort(depth, kind="stable"), np.bincount(depth)
     rank = np.argsort(order) - (np.cumsum(sizes) - sizes)[depth]
     return np.stack([(rank + 0.5) / sizes[depth], -depth], 1)
+
+
+def _nodes(axes: Axes, names: Sequence[str], place: Float[np.ndarray, "cells 2"]) -> None:
+    """Names in circles; in boxes, where circles would crowd; or dots, for too many to name."""
+    row = (-place[:, 1]).astype(int)
+    crowded = np.bincount(row)[row] > 14
+    roomy = len(names) <= 30 and not crowded.any()
+    size = 500 if roomy else np.clip(4000 / len(names), 2, 50)
+    axes.scatter(*place.T, s=size, c="white", edgecolors="black", linewidths=0.7, zorder=3)
+    box = None if roomy else {"fc": "white", "lw": 0.5, "pad": 1.5}
+    style: dict[str, Any] = {"ha": "center", "va": "center", "bbox": box, "parse_math": False}
+    for name, (x, y), upright in zip(names if len(names) <= _MOST_NAMES else (), place, crowded):
+        axes.text(x, y, name, rotation=90 * upright, size=7 if upright else 8, zorder=4, **style)
 
 
 def _arrow(axes: Axes, start: Any, end: Any, gap: Any, colour: Any, width: Any) -> None:
