@@ -1,6 +1,7 @@
 """What models and results show as a cell's last value."""
 
 import json
+from pathlib import Path
 
 import equinox as eqx
 import jax
@@ -11,6 +12,7 @@ from systems import Leaky
 
 import jaxneuro as jn
 from jaxneuro import experiments, io
+from jaxneuro.core.printing import readable
 
 KEY = jax.random.key(0)
 
@@ -89,6 +91,20 @@ def test_it_fits_on_a_screen_and_gives_its_values(name):
     assert [part for part in wanted if part not in text] == [], text
     assert len(lines := text.splitlines()) <= 25
     assert max(map(len, lines)) <= 100
+
+
+def test_every_class_that_can_be_saved_prints():
+    stored = jn.load(Path(__file__).parent / "stored" / "version-2.safetensors")
+    text = "".join(map(readable, jax.tree.leaves(stored, lambda x: isinstance(x, eqx.Module))))
+    assert "SpikingNetwork(" in text
+    assert not [word for word in ("Array(", "array(", " at 0x") if word in text]
+
+
+def test_functions_print_by_name():
+    assert (
+        repr(Leaky([jnp.tanh, jax.nn.relu, circuit, Leaky]))
+        == "Leaky(tau=[tanh, relu, circuit, Leaky])"
+    )
 
 
 def test_values_that_are_not_finite_are_counted():

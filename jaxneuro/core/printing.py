@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import inspect
 from collections.abc import Container, Mapping
 from typing import Any
 
@@ -17,19 +16,23 @@ from .files import is_key
 _WIDTH, _MOST_ITEMS, _MOST_NUMBERS = 72, 12, 6
 
 
-def readable(value: Any, indent: str = "") -> str:
+def readable(self: Any) -> str:
     """The `__repr__` of models and results. `equinox.tree_pprint` still shows their whole tree.
 
     A class shows its fields, less those that are `None`. One whose fields say little to a reader
     defines `_shown()`, which gives a dict of what to show in their place.
     """
+    return _text(self)
+
+
+def _text(value: Any, indent: str = "") -> str:
     if eqx.is_array(value) or isinstance(value, float):
         return _numbers(value)
-    if inspect.isfunction(value) or hasattr(value, "__wrapped__"):
+    if callable(value) and hasattr(value, "__name__"):
         return value.__name__
     if (inside := _wrapped(value)) is not None:
         name = "Frozen" if isinstance(value, Frozen) else type(value).__name__
-        return f"{name}({readable(inside, indent)})"
+        return f"{name}({_text(inside, indent)})"
     if dataclasses.is_dataclass(value) or hasattr(value, "_fields"):
         parts = [(f"{name}=", x) for name, x in _fields(value).items() if x is not None]
         return _bracketed(f"{type(value).__name__}(", parts, ")", indent)
@@ -84,7 +87,7 @@ def _numbers(x: Any) -> str:
     if not x.ndim:
         return f"{x.item():.4g}" if x.dtype.kind in "fc" else repr(x.item())
     if x.dtype.kind in "OU" or (x.ndim == 1 and x.size <= _MOST_NUMBERS):
-        return readable(x.tolist() if x.dtype.kind in "OU" else list(x))
+        return _text(x.tolist() if x.dtype.kind in "OU" else list(x))
     form = f"{x.dtype}[{', '.join(map(str, x.shape))}]"
     if x.dtype == bool:
         return f"{form} with {x.sum()} true"
@@ -102,7 +105,7 @@ def _few(parts: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
 
 
 def _bracketed(start: str, parts: list[tuple[str, Any]], end: str, indent: str) -> str:
-    texts = [name + readable(part, indent + "  ") for name, part in parts]
+    texts = [name + _text(part, indent + "  ") for name, part in parts]
     line = start + ", ".join(texts) + end
     if len(indent + line) <= _WIDTH and "\n" not in line:
         return line

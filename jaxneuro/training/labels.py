@@ -1,7 +1,7 @@
 """A sweep's results as an xarray Dataset. Importing this loads pandas."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple, TypeGuard, cast
 
 import equinox as eqx
 import jax
@@ -148,7 +148,7 @@ class _Named(indexing.LazilyIndexedArray):
     __slots__ = ()
 
     def _repr_inline_(self, max_width: int) -> str:
-        return self.array.kind[:max_width]
+        return cast(_Objects, self.array).kind[:max_width]
 
 
 class _Objects(xr.backends.BackendArray):  # pyright: ignore[reportAttributeAccessIssue]
