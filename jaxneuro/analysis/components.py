@@ -9,6 +9,7 @@ from jaxtyping import Array, Float
 
 from ..core.checks import require, require_count, require_finite
 from ..core.matrices import eigh, qr
+from ..core.printing import readable
 
 
 class Components(NamedTuple):
@@ -30,6 +31,8 @@ class Components(NamedTuple):
         """The samples that these scores on the leading components stand for."""
         axes = self.axes[:, : scores.shape[-1]]
         return self.mean + jnp.matmul(scores, axes.T, precision="highest")
+
+    __repr__ = readable
 
 
 def principal_components(samples: Any, count: int | None = None) -> Components:

@@ -13,10 +13,10 @@ from matplotlib.patches import FancyArrowPatch, Rectangle
 from ..core.graphs import depths, hops
 from ..core.names import find_cells
 from ..models.wiring import Wiring
-from .panels import BLUE, GREY, ORANGE
+from .panels import BLUE, GREY, ORANGE, SKY
 
 _MOST_ARROWS, _MOST_LINES, _MOST_NAMES = 150, 5000, 80
-_VERDICTS = {"pinned": BLUE, "sign": "#009E73", "open": ORANGE}
+_VERDICTS = {"pinned": BLUE, "sign": SKY, "open": ORANGE}
 
 
 def boxes(
@@ -72,23 +72,20 @@ def wiring(axes: Axes, wiring: Wiring, inputs: Sequence[str] | None = None) -> A
     else:
         for row in rows[width[rows] > 0]:
             _arrow(axes, place[pre[row]], place[post[row]], gap[row], colour[row], width[row])
-    size = 500 if count <= 30 else max(2, 4000 / count)
-    axes.scatter(*place.T, s=size, c="white", edgecolors="black", linewidths=0.7, zorder=3)
-    crowd = np.bincount((-place[:, 1]).astype(int))
-    for name, (x, y) in zip(wiring.cells if count <= _MOST_NAMES else (), place):
-        style: dict[str, Any] = (
-            {"rotation": 90, "fontsize": 5} if crowd[int(-y)] > 14 else {"fontsize": 7}
-        )
-        axes.text(x, y, name, ha="center", va="center", parse_math=False, zorder=4, **style)
+    _nodes(axes, wiring.cells, place)
     kinds = {"excitatory": ORANGE, "inhibitory": BLUE, "gap junction": GREY}
     handles = [Line2D([], [], color=c, label=label) for label, c in kinds.items()]
-    axes.legend(handles=handles, frameon=False, ncols=3, loc="lower center")
-    axes.set(xlim=(-0.05, 1.05), ylim=(place[:, 1].min() - 0.5, 0.4))
+    axes.legend(
+        handles=handles, frameon=False, ncols=3, loc="upper center", bbox_to_anchor=(0.5, 0)
+    )
+    axes.set(xlim=(-0.05, 1.05), ylim=(place[:, 1].min() - 0.4, 0.4))
     axes.set_axis_off()
     return axes
 
 
-def spread(axes: Axes, weights: Float[Any, "members rows"], connections: Any) -> Axes:
+def spread(
+    axes: Axes, weights: Float[Any, "members rows"], connections: Any, unit: str = "wiring's units"
+) -> Axes:
     """Each member's weights, by the verdicts of `Solutions.connections`, unless fixed."""
     free = connections[connections["verdict"] != "fixed"].sort_values(["type", "mean"])
     weights, x = np.asarray(weights)[:, free.index], np.arange(len(free))
@@ -96,15 +93,15 @@ def spread(axes: Axes, weights: Float[Any, "members rows"], connections: Any) ->
         own = (free["verdict"] == verdict).to_numpy()
         points = np.tile(x[own], len(weights)), weights[:, own].ravel()
         size, label = 14 if weights.size < 2000 else 2, f"{verdict} ({own.sum()})"
-        axes.scatter(*points, s=size, color=colour, alpha=0.6, linewidths=0, label=label)
+        axes.scatter(*points, s=size, color=colour, alpha=0.8, linewidths=0, label=label)
     if len(free) <= _MOST_NAMES:
         link = np.where(
             free["type"] == "electrical", " \N{LEFT RIGHT ARROW} ", " \N{RIGHTWARDS ARROW} "
         )
         names = (free["pre"] + link + free["post"]).tolist()
-        axes.set_xticks(x, names, rotation=90, fontsize=7, parse_math=False)
+        axes.set_xticks(x, names, rotation=90, fontsize=8, parse_math=False)
     axes.axhline(0, color=GREY, linewidth=0.8)
-    axes.set(xlabel="connection", ylabel="weight, in each member")
+    axes.set(xlabel="connection", ylabel=f"each member's weight ({unit})")
     axes.legend(frameon=False, markerscale=2)
     return axes
 
@@ -113,6 +110,19 @@ def _in_rows(depth: np.ndarray) -> Float[np.ndarray, "cells 2"]:
     order, sizes = np.argsort(depth, kind="stable"), np.bincount(depth)
     rank = np.argsort(order) - (np.cumsum(sizes) - sizes)[depth]
     return np.stack([(rank + 0.5) / sizes[depth], -depth], 1)
+
+
+def _nodes(axes: Axes, names: Sequence[str], place: Float[np.ndarray, "cells 2"]) -> None:
+    """Names in circles; in boxes, where circles would crowd; or dots, for too many to name."""
+    row = (-place[:, 1]).astype(int)
+    crowded = np.bincount(row)[row] > 14
+    roomy = len(names) <= 30 and not crowded.any()
+    size = 500 if roomy else np.clip(4000 / len(names), 2, 50)
+    axes.scatter(*place.T, s=size, c="white", edgecolors="black", linewidths=0.7, zorder=3)
+    box = None if roomy else {"fc": "white", "lw": 0.5, "pad": 1.5}
+    style: dict[str, Any] = {"ha": "center", "va": "center", "bbox": box, "parse_math": False}
+    for name, (x, y), upright in zip(names if len(names) <= _MOST_NAMES else (), place, crowded):
+        axes.text(x, y, name, rotation=90 * upright, size=7 if upright else 8, zorder=4, **style)
 
 
 def _arrow(axes: Axes, start: Any, end: Any, gap: Any, colour: Any, width: Any) -> None:
