@@ -20,6 +20,10 @@ Frozen = paramax.NonTrainable
 """Wraps an array, or a whole part of a model, that no optimiser may change."""
 
 
+class AbstractGiven(eqx.Module):
+    """A part of a model that states facts. Only those of its floats in a wrapper are trained."""
+
+
 @overload
 def unwrap(tree: Parameter) -> Array: ...
 @overload
@@ -217,9 +221,18 @@ def floats_as_arrays(tree: T) -> T:
 
 def partition(model: T) -> tuple[T, T]:
     """Split a model into what an optimiser may change, and the rest. `eqx.combine` joins them."""
-    return eqx.partition(
-        floats_as_arrays(model), eqx.is_inexact_array, is_leaf=lambda x: isinstance(x, Frozen)
-    )
+
+    def is_wrapper(node: PyTree) -> bool:
+        return isinstance(node, paramax.AbstractUnwrappable)
+
+    def trained(part: PyTree) -> PyTree:
+        if not isinstance(part, AbstractGiven):
+            return eqx.is_inexact_array
+        return jax.tree.map(lambda x: is_wrapper(x) and trained(x), part, is_leaf=is_wrapper)
+
+    model = floats_as_arrays(model)
+    filters = jax.tree.map(trained, model, is_leaf=lambda x: isinstance(x, AbstractGiven | Frozen))
+    return eqx.partition(model, filters, is_leaf=lambda x: isinstance(x, Frozen))
 
 
 def project(model: T) -> T:

@@ -11,14 +11,18 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from ..core.checks import require_shape
-from ..core.constraints import Parameter, constant, unwrap
+from ..core.constraints import AbstractGiven, Parameter, constant, unwrap
 from ..core.system import AbstractSystem, Time
 from ..integrate.solvers import LinearlyImplicit, Staggered
 from .circuit import GradedCircuit
 
 
-class AbstractBody(AbstractSystem):
-    """A system whose drive is a motor command, and which has senses."""
+class AbstractBody(AbstractSystem, AbstractGiven):
+    """A system whose drive is a motor command, and which has senses.
+
+    Training leaves its floats alone, unless they are in a wrapper such as `Positive(...)`. The
+    easiest way to a good score would otherwise be to change the world.
+    """
 
     @abc.abstractmethod
     def sense(self, t: Time, state: PyTree) -> PyTree:

@@ -40,7 +40,10 @@ class Objective(eqx.Module):
             )
         params, rest = partition(model)
         if not jax.tree.leaves(params):
-            raise ValueError("The model has nothing to fit: all of its floats are frozen.")
+            raise ValueError(
+                "The model has nothing to fit: all of its floats are frozen, or are a body's. "
+                "Give those to fit as constrain(value) or Positive(value)."
+            )
         return cls(loss, rest, floats_as_arrays(args), trials), firm(params)
 
     def model(self, params: PyTree) -> PyTree:
