@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 import jaxneuro as jn
 from jaxneuro import cli, experiments, io
+from jaxneuro.experiments.patterns import _motion
 from jaxneuro.training.patterns import Pattern
 
 ASF = """:version 1.10
@@ -108,6 +109,12 @@ def test_a_real_walkers_feet_stay_put_on_the_floor(data):
     slower = np.abs(np.diff(feet[..., 2], axis=0)).min(1)
     assert np.median(slower) < 0.1 * np.median(np.diff(places[:, 0, 2]))
     assert np.abs(feet[..., 1].min(1)).max() < 0.1 * places[..., 1].max()
+
+
+def test_a_real_walkers_stride_is_found_although_a_thumb_flips(data):
+    cycle = _motion(data / "mocap/08_01.amc", io.read_skeleton(data / "mocap/08.asf"), loop=True)
+    assert 115 < len(cycle) < 130
+    assert np.ptp(cycle["rthumb.rz"]) < 90
 
 
 @pytest.mark.parametrize("rows", [40, 41])

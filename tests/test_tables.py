@@ -250,6 +250,22 @@ def timed(reader, text, tmp_path):
     return reader(tmp_path / "timed.csv", ["115", "NA", "AVAL", "Pd", "PD"])
 
 
+@pytest.mark.parametrize(
+    ("title", "seconds"), [("Time (s)", 30), ("time [ms]", 0.03), ("time_ms", 0.03), ("t", None)]
+)
+def test_times_are_read_in_the_unit_of_their_header(title, seconds, tmp_path):
+    (path := tmp_path / "t.csv").write_text(f"trial,{title},A\n1,30,5\n")
+    if seconds is None:
+        with pytest.raises(ValueError, match="no column 'time'"):
+            read_recordings(path, ["A"])
+    else:
+        assert read_recordings(path, ["A"]).values.tolist() == [["1", seconds, 5]]
+
+
+def test_a_synapses_time_constant_may_be_in_milliseconds(tmp_path):
+    assert wiring_from("pre,post,type,weight,Tau (ms)\nA,B,chemical,1,5", tmp_path).tau == [0.005]
+
+
 def test_stimuli(tmp_path):
     text = "Trial;cell;start;stop;amplitude\n01;115;0,5;1,234;-2\n1;NA;0;1;1e-3\n"
     assert timed(read_stimuli, text, tmp_path).to_dict("list") == {

@@ -11,13 +11,21 @@ from ..core.checks import require_finite
 Signal = Float[Array, "steps channels"]
 
 
-def one_cycle(recording: Any) -> Float[np.ndarray, "period channels"]:
+def one_cycle(recording: Any, by: Any = None) -> Float[np.ndarray, "period channels"]:
     """The cycle of a recording that comes nearest to closing, with what is left spread along it.
 
-    The recording must cover at least a cycle and a third.
+    The recording must cover at least a cycle and a third. `by` is other signals at the same times,
+    which show the period better.
     """
     x = np.asarray(recording, float).reshape(len(recording), -1)
     require_finite("recording", x)
+    period = _period(x if by is None else np.asarray(by, float).reshape(len(by), -1))
+    gaps = x[period:] - x[:-period]
+    first = np.argmin((gaps**2).sum(1))
+    return x[first : first + period] - np.outer(np.arange(period) / period, gaps[first])
+
+
+def _period(x: Float[np.ndarray, "steps channels"]) -> int:
     centred, lags = x - x.mean(0), np.arange(len(x) * 3 // 4 + 2)
     power = np.abs(np.fft.rfft(centred, 2 * len(x), axis=0)) ** 2
     energy = np.append(0, np.cumsum((centred**2).sum(1)))
@@ -27,10 +35,7 @@ def one_cycle(recording: Any) -> Float[np.ndarray, "period channels"]:
     dips = dips[(dips > np.argmax(unlike > 1)) & (unlike[dips] < 0.3)]
     if not len(dips):
         raise ValueError("The recording does not repeat. It must cover a cycle and a third.")
-    period = dips[np.argmax(unlike[dips] <= 2 * unlike[dips].min() + 0.01)]
-    gaps = x[period:] - x[:-period]
-    first = np.argmin((gaps**2).sum(1))
-    return x[first : first + period] - np.outer(np.arange(period) / period, gaps[first])
+    return dips[np.argmax(unlike[dips] <= 2 * unlike[dips].min() + 0.01)]
 
 
 def in_phase(cycle: Any, output: Signal) -> Signal:

@@ -83,9 +83,19 @@ def _motion(path: File, bones: Skeleton, loop: bool) -> pd.DataFrame:
     motion = read_motion(path, bones).round(9)  # an angle that is held at zero has rounding noise
     if loop:
         channels = [x for x in bones.channels if x not in ("root.tx", "root.tz")]
-        cycle = pd.DataFrame(dict(zip(channels, one_cycle(motion[channels]).T)))
-        motion = cycle.assign(time=motion["time"])
+        # A thumb whose angle flips would outweigh both legs, so the joints' places set the period.
+        places = bones.positions(motion)
+        cycle = one_cycle(motion[channels], by=places - places[:, :1])
+        motion = pd.DataFrame(dict(zip(channels, cycle.T))).assign(time=motion["time"])
     return motion.assign(trial="1")
+
+
+def _shown(pattern: Pattern, angles: bool) -> list[tuple[int, str]]:
+    """The place and label of a table's first signals that vary, or of a motion's widest angles."""
+    names, varying = pattern.outputs, np.flatnonzero(pattern.scale).tolist()
+    turns = [i for i in varying if angles and names[i][-2] == "r"]
+    widest = [(i, f"{names[i]} (deg)") for i in sorted(turns, key=lambda i: -pattern.scale[i])]
+    return (widest or [(i, names[i]) for i in varying])[:6]
 
 
 def _outcome(
@@ -98,15 +108,15 @@ def _outcome(
     seed, output, worst = best["seed"].item(), best["output"].values, errors.fillna(np.inf).max()
     period = len(steps) if pattern.loop else None
     made = {
-        name: np.interp(pattern.places, steps, x, period=period)
+        name: np.interp(pattern.places, steps, x, period=period).astype(x.dtype)
         for name, x in zip(pattern.outputs, output.T)
     }
-    shown = np.flatnonzero(pattern.scale)[:6]
+    shown = _shown(pattern, angles=bones is not None)
     size = 9, 1 + 1.5 * len(shown)
     courses, _ = plot.figure(f"The free run of seed {seed}, the best", len(shown), 1, size)
-    for panel, i in zip(courses.axes, shown):
+    for panel, (i, label) in zip(courses.axes, shown):
         plot.outputs(panel, pattern.dt * steps, pattern.target[:, i], output[:, i])
-        panel.set_ylabel(pattern.outputs[i], parse_math=False)
+        panel.set_ylabel(label, parse_math=False)
     scores, panel = plot.figure("The free run's error", size=(6, 4))
     plot.members(panel, results["seed"], errors, "RMS error over the target's SD", CLOSE)
     figures: dict[str, Any] = {"output": plot.legend_below(courses), "errors": scores}

@@ -1,6 +1,7 @@
 """The header of a table, and the rows of text below it."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,10 @@ TITLE_ROWS = 200
 # Starts a field that stands for a spreadsheet cell with no usable value. The reason follows.
 FAULT = "\x01"
 _SYNONYMS = {"weight": "synapses"}
+_PER_SECOND = dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0)
+_PER_SECOND |= dict.fromkeys(["ms", "msec", "millisecond", "milliseconds"], 1e3)
+_PER_SECOND |= dict.fromkeys(["min", "minute", "minutes"], 1 / 60)
+_TIMED = re.compile(rf"(time|start|stop|tau)[ _(\[/]+({'|'.join(_PER_SECOND)})[ )\]]*")
 
 
 class Rows(NamedTuple):
@@ -30,10 +35,17 @@ def require_size(path: Path, size: int, state: str = "") -> None:
 
 
 def places(header: Sequence[str], name: str) -> list[int]:
-    """The columns that go by this name in any letter case, or else by its synonym."""
+    """The columns with this name in any letter case, or else with its synonym or with a unit."""
     folded = [title.strip().casefold() for title in header]
-    name = name if name in folded else _SYNONYMS.get(name, name)
+    if name not in folded:
+        name, folded = _SYNONYMS.get(name, name), [name_and_unit(x)[0] for x in folded]
     return [place for place, title in enumerate(folded) if title == name]
+
+
+def name_and_unit(title: str) -> tuple[str, float]:
+    """For a title such as "Time (ms)", its name and how many of its unit make a second."""
+    timed = _TIMED.fullmatch(title.strip().casefold())
+    return (timed[1], _PER_SECOND[timed[2]]) if timed else (title, 1.0)
 
 
 def lacking(header: Sequence[str], required: Sequence[str]) -> list[str]:

@@ -16,7 +16,7 @@ from ..core.checks import unknown
 from ..core.files import replacing
 from . import decimals, delimited, workbooks
 from .columns import Column, gather
-from .rows import FAULT, places, require_size
+from .rows import FAULT, name_and_unit, places, require_size
 
 _SPOILED_NAMES = {
     r"^$": "is blank, but must be a name",
@@ -38,6 +38,8 @@ class Table:
     doubtful_marks: str
     escaped: bool
     """Whether an apostrophe before a formula only marks it as text."""
+    units: dict[str, float]
+    """What to divide a named column by, to have it in seconds."""
 
     def check(self, bad: Any, column: str, problem: str) -> None:
         """Raise for the first bad row."""
@@ -91,6 +93,7 @@ class Table:
             "separator or, if it is a decimal, with one more zero at the end",
         )
         values = np.fromiter(map(decimals.number, words), float, len(words))
+        values /= self.units.get(column, 1.0)
         if blank is not None:
             values[np.isnan(values)] = blank
         bad = ~np.isfinite(values) if blank is None else np.isinf(values)
@@ -126,7 +129,8 @@ def read_table(
     others = [(i, rows.header[i], x) for i, x in enumerate(columns) if [i] not in found.values()]
     numeric = [named[name] for name in named if name not in labels] + [x for _, _, x in others]
     marks = decimals.doubtful_marks((column.words for column in numeric), rows.delimiter)
-    return Table(rows.source, named, others, numbers, marks, escaped=bool(rows.delimiter))
+    units = {name: name_and_unit(rows.header[at[0]])[1] for name, at in found.items() if at}
+    return Table(rows.source, named, others, numbers, marks, bool(rows.delimiter), units)
 
 
 def write_table(path: str | os.PathLike, columns: Mapping[str, Any]) -> None:
