@@ -40,15 +40,31 @@ class Positive(paramax.AbstractUnwrappable[Array]):
 
     def __init__(self, value: Any, lower: Any = 0.0, upper: Any = np.inf) -> None:
         require_positive("A Positive value", value)
-        self.log = jnp.log(jnp.asarray(value, float))
+        self.log = jnp.log(_floats("A Positive value", value))
         if np.any(lower) or np.isfinite(upper).any():
             require("lower", lower, lambda low: low >= 0, "zero or more")
             constrain(value, lower=lower, upper=upper)  # for its checks
-            ends = (jnp.log(jnp.asarray(end, float)) for end in (lower, upper))
-            self.log = Bounded(self.log, *map(Frozen, ends))
+            high = _log_inside(upper, -1)
+            low = jnp.minimum(_log_inside(lower, 1), high)
+            self.log = Bounded(jnp.clip(self.log, low, high), Frozen(low), Frozen(high))
 
     def unwrap(self) -> Float[Array, "..."]:
-        return jnp.exp(unwrap(self.log))
+        value = jnp.exp(unwrap(self.log))
+        return jnp.maximum(value, jnp.finfo(value.dtype).tiny)
+
+
+def _log_inside(bound: Any, inward: int) -> Float[Array, "..."]:
+    """A bound's logarithm, moved by as much as rounding could take its exponential outside."""
+    log = jnp.log(jnp.asarray(bound, float))
+    rounding = jnp.finfo(log.dtype).eps * (3 + jnp.abs(log))
+    return log + inward * jnp.where(jnp.isinf(log), 0, rounding)
+
+
+def _floats(name: str, value: Any) -> Float[Array, "..."]:
+    """In JAX's precision, which must hold it."""
+    kind = jnp.finfo(jnp.result_type(float))
+    require(name, value, lambda x: np.abs(x) <= kind.max, f"within the range of {kind.dtype}")
+    return jnp.asarray(value, float)
 
 
 class Bounded(paramax.AbstractUnwrappable[Array]):
@@ -154,7 +170,7 @@ def constrain(
         return absent | (lower.astype(precision) <= x) & (x <= upper.astype(precision))
 
     require("value", value, within, "within its sign and bounds")
-    value = jnp.where(absent, 0, jnp.asarray(value, float))
+    value = jnp.where(absent, 0, _floats("value", value))
     pinned = np.logical_or(fixed, absent)
     lower, upper = (jnp.where(pinned, value, bound.astype(float)) for bound in (lower, upper))
     if tie is None:
@@ -206,7 +222,7 @@ def constant(name: str, value: Any, shape: tuple[int, ...] = ()) -> Parameter:
     require_finite(name, unwrap(value))
     require_shape(name, unwrap(value), shape)
     wrapped = isinstance(value, paramax.AbstractUnwrappable)
-    return value if wrapped else Frozen(jnp.asarray(value, float))
+    return value if wrapped else Frozen(_floats(name, value))
 
 
 def positive_constant(name: str, value: Any, shape: tuple[int, ...] = ()) -> Parameter:
