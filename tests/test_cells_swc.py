@@ -99,6 +99,15 @@ def test_a_bad_point_is_named_by_its_line(tmp_path, line, point, message):
         read(tmp_path, [*POINTS[: line - 1], point, *POINTS[line:]], top=b"# header\n")
 
 
+def test_other_units_and_swapped_columns_are_noticed(tmp_path):
+    with pytest.raises(ValueError, match=r"line 1 has a radius of 5e-09 µm.*give scale"):
+        read(tmp_path, scale=1e-9)
+    with pytest.raises(ValueError, match="of 300 types"):
+        read(tmp_path, [(i, i, i, 0, 0, 1, i - 1) for i in range(1, 301)])
+    with pytest.raises(ValueError, match="line 1 has the radius '1_0'"):
+        read(tmp_path, [(1, 1, 0, 0, 0, "1_0", -1)])
+
+
 def test_the_real_cell_has_neurons_areas_and_passive_responses(data):
     shape = read_swc(data / "swc/ca1_n120.swc")
     assert shape.shares @ shape.area == pytest.approx([11829.454, 19730.048, 933.965], rel=1e-6)

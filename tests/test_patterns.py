@@ -74,6 +74,12 @@ def test_poses_worked_by_hand(saved, tmp_path):
     assert motion["time"].tolist() == [0, 1 / 120, 2 / 120]
 
 
+def test_a_motion_has_the_rate_that_its_file_states(tmp_path):
+    bones, motion = read(tmp_path, amc=":SAMPLES-PER-SECOND 50\n" + AMC)
+    assert motion["time"].tolist() == [0, 0.02, 0.04]
+    assert io.read_motion(tmp_path / "a.amc", bones, rate=10)["time"].tolist() == [0, 0.1, 0.2]
+
+
 def test_radians_and_whole_turns(tmp_path):
     amc = (
         AMC.replace("DEGREES", "RADIANS").replace("shin 0", "shin 3").replace("shin 90", "shin -3")
@@ -89,6 +95,10 @@ def test_radians_and_whole_turns(tmp_path):
         ("length 2", "length 2,5", "line 13: length needs 1 finite numbers"),
         ("    root thigh\n", "", "shin is not joined to the root"),
         ("thigh shin", "thigh shin thigh", "line 28: thigh cannot have another parent"),
+        ("length 2", "length 2\nlength 4", "line 14: length comes twice"),
+        ("length 2", "length 1e308", "line 13: length needs 1 finite numbers"),
+        ("angle deg", "angle grad", "line 3: angle must be deg or rad"),
+        (":DEGREES", ":SAMPLES-PER-SECOND 0", "rate of .*a.amc must be positive"),
         ("dof ry", "dof l", "line 15: dof may list"),
         (":bonedata", "", "no :bonedata section"),
         ("shin 90", "shim 90", "line 9: Unknown bone 'shim'"),

@@ -10,8 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
 from systems import Leaky, assert_close
 from test_cells import shipped_cells
 from test_circuits import declared
@@ -161,6 +163,10 @@ def test_a_worms_run_of_version_1_goes_on():
     )
 
 
+ARRAYS = arrays(
+    st.sampled_from(["?", "i1", "u2", "i4", "u8", "f2", "f4", "f8"]),
+    array_shapes(min_dims=0, min_side=0),
+)
 LEAVES = st.sampled_from(
     [
         np.arange(6.0).reshape(2, 3).T,
@@ -227,6 +233,48 @@ def test_a_users_classes_and_functions_come_from_like(tmp_path):
         ValueError, match=r"model\.0\.tau\.log has shape \(\), but in `like` \(2,\)"
     ):
         jn.load(tmp_path / "own", like=(Leaky(jn.Positive([1, 1])), *make(0)[1:]))
+
+
+def test_floats_in_a_users_node_come_from_the_file_if_it_has_them(tmp_path):
+    def adding(number):
+        return jax.tree_util.Partial(jnp.add, number)
+
+    jn.save(tmp_path / "new", adding(0.5))
+    assert jn.load(tmp_path / "new", like=adding(0.7))(1) == 1.5
+    write_arrays(
+        tmp_path / "old", {}, {"version": 2, "model": {"foreign": "Partial", "leaves": {}}}
+    )
+    assert jn.load(tmp_path / "old", like=adding(2.0))(1) == 3
+
+
+@pytest.mark.parametrize(
+    ("part", "message"),
+    [
+        (np.array(["A"]), "an array of type str"),
+        (jnp.ones(1, jnp.float8_e4m3fn), "an array of type float8"),
+        (xr.Dataset({"error": 0.5}), "a Dataset"),
+    ],
+)
+def test_what_could_not_be_loaded_is_not_saved(part, message, tmp_path):
+    with pytest.raises(ValueError, match=f"Cannot save model.part, {message}"):
+        jn.save(tmp_path / "never", {"part": part})
+
+
+def test_a_file_that_has_lost_the_place_of_an_array_is_refused(tmp_path):
+    jn.save(tmp_path / "pair", [np.ones(2), np.zeros(2)])
+    whole = (tmp_path / "pair").read_bytes()
+    (tmp_path / "pair").write_bytes(whole.replace(rb"model.1\"", rb"model.0\""))
+    with pytest.raises(ValueError, match=r"its array model\.1 has no place"):
+        jn.load(tmp_path / "pair")
+
+
+@given(st.dictionaries(st.text() | st.integers(), st.floats() | st.text().map(np.str_)), ARRAYS)
+def test_any_plain_values_and_any_bits_round_trip(tmp_path_factory, plain, array):
+    jn.save(path := tmp_path_factory.getbasetemp() / "bits", (plain, array.T))
+    values, again = jn.load(path)
+    np.testing.assert_equal(values, plain)
+    assert (again.dtype, again.shape) == (array.dtype, array.T.shape)
+    assert again.tobytes() == array.T.tobytes()
 
 
 @pytest.mark.parametrize(

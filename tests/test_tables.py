@@ -95,6 +95,21 @@ def test_faults_name_the_file_the_row_and_the_cause(text, message, tmp_path):
         wiring_from(text, tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("rest", "message"),
+    [
+        ("\nA,B,chemical,_1", "row 2: weight '_1' is not a finite number"),
+        ("\n\ufeffA,B,chemical,1", "row 2: pre .* has an invisible character"),
+        (",Reversal (mV)\nA,B,chemical,1,-20", r"'Reversal \(mV\)'.* name it just reversal"),
+        ("," * 2**14 + "\n" * 2**20, "16,388 columns wide, and nearly all empty"),
+    ],
+    ids=["underscore", "files joined", "unit", "far corner"],
+)
+def test_what_could_pass_unseen_is_refused(rest, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        wiring_from("pre,post,type,weight" + rest, tmp_path)
+
+
 def test_a_table_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "huge.csv").open("wb") as file:
         file.truncate(rows.MAX_BYTES + 1)
@@ -224,6 +239,7 @@ def test_a_workbook_gives_the_clean_files_wiring(tmp_path):
         ({"D3": "size"}, "sheet 'edges' has no column 'weight'"),
         ({"sheets": ["old", "new"]}, "ambiguous: the sheets 'old' and 'new'"),
         ({"edits": [("</sheetData>", "")]}, "is damaged"),
+        ({"edits": [('<row r="8"', '<row r="9999999999"')]}, "a row beyond a sheet's 1,048,576"),
     ],
 )
 def test_faults_in_a_workbook_are_named(changes, message, tmp_path):

@@ -60,7 +60,12 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> ValueError:
         hint = f" Did you mean {' or '.join(map(repr, nearest))}?"
     else:
         hint = f" Choose from {', '.join(folded.values())}." if len(folded) <= 12 else ""
-    return ValueError(f"Unknown {kind} {name!r}.{hint}")
+    return ValueError(f"Unknown {kind} {brief(repr(name))}.{hint}")
+
+
+def brief(text: object, most: int = 80) -> str:
+    """For a message, as what a damaged file holds may be of any length."""
+    return text if len(text := str(text)) <= most else f"{text[:most]}..."
 
 
 def _nearest(name: str, known: Iterable[str]) -> list[str]:

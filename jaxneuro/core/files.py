@@ -13,7 +13,11 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from .checks import brief
+
 PARTIAL = ".partial"
+MALFORMED = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+"""What code raises when a file's content is not of the form that it expects."""
 
 
 @contextlib.contextmanager
@@ -45,7 +49,7 @@ def write_json(path: Path, content: Any) -> None:
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is cut off or damaged: {error}.") from None
 
 
@@ -78,7 +82,7 @@ def read_arrays(path: str | os.PathLike) -> tuple[dict[str, np.ndarray], Any]:
         with safetensors.safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {})["jaxneuro"])
             return {name: file.get_tensor(name) for name in list(file.keys())}, header
-    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+    except (safetensors.SafetensorError, *MALFORMED) as error:
         raise ValueError(
-            f"{path} is cut off, damaged or not written by jaxneuro ({error})."
+            f"{path} is cut off, damaged or not written by jaxneuro ({brief(error, 200)})."
         ) from None

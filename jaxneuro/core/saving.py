@@ -10,12 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
-from .files import is_key, read_arrays, write_arrays
+from .checks import brief
+from .constraints import floats_as_arrays
+from .files import MALFORMED, is_key, read_arrays, write_arrays
 from .migrations import upgraded
 
 VERSION = 2
 _CLASSES: dict[str, type] = {}
 _ABSENT = object()
+_TYPES = {"bool", "bfloat16", "float16", "float32", "float64", "complex64"}
+_TYPES |= {f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
 
 
 def register(*classes: type) -> None:
@@ -42,12 +46,14 @@ def load(path: str | os.PathLike, like: PyTree = _ABSENT) -> Any:
                 f"it has format version {header['version']}, and this jaxneuro reads up to "
                 f"version {VERSION}. Upgrade jaxneuro."
             )
+        if lost := arrays.keys() - set(jax.tree.leaves(header["model"])):
+            raise ValueError(f"it is damaged, as its array {min(lost)} has no place in the model.")
         return _build(upgraded(header["model"], header["version"]), "model", arrays, like)
     except ValueError as error:
-        raise ValueError(f"Cannot load {path}: {error}") from None
-    except (KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise ValueError(f"Cannot load {path}: {brief(error, 600)}") from None
+    except MALFORMED as error:
         raise ValueError(
-            f"Cannot load {path}: it is not a whole saved model ({error!r})."
+            f"Cannot load {path}: it is not a whole saved model ({brief(repr(error), 200)})."
         ) from None
 
 
@@ -58,7 +64,9 @@ def _field_names(cls: type) -> list[str] | None:
 
 
 def _describe(node: Any, name: str, arrays: dict[str, Any]) -> Any:
-    if eqx.is_array(node):
+    if eqx.is_array(node) and not isinstance(node, str):
+        if not is_key(node) and node.dtype.name not in _TYPES:
+            raise ValueError(f"Cannot save {name}, an array of type {node.dtype.name}.")
         while name in arrays:  # dict keys can spell one name twice
             name += "'"
         arrays[name] = node
@@ -82,8 +90,12 @@ def _describe(node: Any, name: str, arrays: dict[str, Any]) -> Any:
                 for k, x in node.items()
             ]
         }
+    if hasattr(type(node), "__array__"):
+        raise ValueError(
+            f"Cannot save {name}, a {type(node).__name__}. Save the arrays or the models in it."
+        )
     # Some other kind of node, or a function: keep the arrays in it, and take its form from `like`.
-    leaves = jax.tree.leaves_with_path(eqx.filter(node, eqx.is_array))
+    leaves = jax.tree.leaves_with_path(eqx.filter(floats_as_arrays(node), eqx.is_array))
     described = {
         (key := jax.tree_util.keystr(path)): _describe(x, name + key, arrays) for path, x in leaves
     }
@@ -106,7 +118,7 @@ def _build(saved: Any, name: str, arrays: dict[str, np.ndarray], like: Any) -> A
     if "array" in saved:
         return _array(saved, name, arrays, like)
     for kind in (tuple, list):
-        if kind.__name__ in saved:
+        if isinstance(saved.get(kind.__name__), list):
             return kind(child(x, i, item) for i, x in enumerate(saved[kind.__name__]))
     if "dict" in saved:
         return {
@@ -148,13 +160,14 @@ def _array(saved: dict[str, Any], name: str, arrays: dict[str, np.ndarray], like
 
 
 def _refilled(like: Any, leaves: dict[str, Any], name: str, arrays: dict[str, np.ndarray]) -> Any:
-    template, rest = eqx.partition(like, eqx.is_array)
-    keys = {jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(template)}
+    """`like` with the saved arrays. A Python float stays as it is where the file has none."""
+    own = {jax.tree_util.keystr(path): x for path, x in jax.tree.leaves_with_path(like)}
+    keys = {k for k, x in own.items() if eqx.is_array(x) or (isinstance(x, float) and k in leaves)}
     if keys != leaves.keys():
         raise ValueError(f"{name} and `like` differ in {sorted(keys ^ leaves.keys())}.")
 
     def fill(path: Any, x: Any) -> Any:
         key = jax.tree_util.keystr(path)
-        return _array(leaves[key], name + key, arrays, x)
+        return _array(leaves[key], name + key, arrays, x) if key in keys else x
 
-    return eqx.combine(jax.tree.map_with_path(fill, template), rest)
+    return jax.tree.map_with_path(fill, like)

@@ -3,12 +3,18 @@
 import importlib.util
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from ..core.checks import brief
+from ..core.files import MALFORMED
 from ..models.responses import Responses
 from .published import find_data
 
+MOST_BYTES = 2**28
+_KINDS = {"neuron_ids": "SO", "wt/dFF": "fiu", "wt/occ1": "fiu"}
+"""The arrays that are read, and NumPy's codes for what they may hold: text, or real numbers."""
 _IN_A_FOLDER = (
     "funatlas.h5",
     "data/funatlas.h5",
@@ -36,13 +42,16 @@ def read_atlas(path: str | os.PathLike) -> Responses:
 
     The two AWC cells are left out, because the atlas names them by function and not by side.
     """
-    names, response, trials = _arrays(Path(path), "neuron_ids", "wt/dFF", "wt/occ1")
-    names = names.astype(str).astype(object)
-    if not response.shape == trials.shape == names.shape * 2:
+    names, response, trials = _arrays(Path(path))
+    if names.ndim != 1 or not response.shape == trials.shape == names.shape * 2:
         raise ValueError(
             f"{path} names {names.size} neurons, but its wt/dFF and wt/occ1 have shapes "
             f"{response.shape} and {trials.shape}."
         )
+    if len({*names} - {""}) < len(names):
+        raise ValueError(f"{path} has a blank or repeated name in neuron_ids.")
+    if not np.all(np.isfinite(trials) & (trials >= 0)):
+        raise ValueError(f"{path} has a value in wt/occ1 that is no count of trials.")
     sided = ~np.isin(names, ["AWCON", "AWCOF"])
     measured = np.isfinite(response) & (trials > 0) & np.outer(sided, sided)
     np.fill_diagonal(measured, False)
@@ -51,7 +60,7 @@ def read_atlas(path: str | os.PathLike) -> Responses:
     return Responses(names[stimulated], names[recorded], *columns)
 
 
-def _arrays(path: Path, *names: str) -> list[np.ndarray]:
+def _arrays(path: Path) -> list[np.ndarray]:
     try:
         import h5py
     except ImportError:
@@ -59,8 +68,14 @@ def _arrays(path: Path, *names: str) -> list[np.ndarray]:
     with path.open("rb") as file:
         try:
             with h5py.File(file) as atlas:
-                return [np.asarray(atlas[name]) for name in names]
-        except (OSError, KeyError) as error:
+                return [_array(name, atlas[name]) for name in _KINDS]
+        except (OSError, *MALFORMED) as error:
             raise ValueError(
-                f"{path} is not a whole funatlas.h5, with {', '.join(names)}: {error}."
+                f"{path} is not a whole funatlas.h5, with {', '.join(_KINDS)}: {brief(error, 200)}."
             ) from None
+
+
+def _array(name: str, dataset: Any) -> np.ndarray:
+    if dataset.dtype.kind not in _KINDS[name] or dataset.nbytes > MOST_BYTES:
+        raise ValueError(f"its {name} has the type {dataset.dtype} and the shape {dataset.shape}")
+    return np.asarray((dataset.asstr() if dataset.dtype.kind in "SO" else dataset)[...])

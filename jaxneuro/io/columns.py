@@ -12,6 +12,7 @@ from jaxtyping import Int, Shaped
 from .rows import Rows
 
 _BATCH = 2**22  # fields that are held as Python strings at one time
+_SPARE, _SPARE_FOR_EACH = 2**24, 100  # blanks that may fill up short rows, and more for each field
 
 
 class Column(NamedTuple):
@@ -46,12 +47,17 @@ def gather(rows: Rows) -> tuple[list[Column], Int[np.ndarray, " rows"]]:
 
 
 def _batches(rows: Rows) -> Iterator[Shaped[np.ndarray, "rows columns"]]:
-    width, number = len(rows.header), rows.first
+    width, number, spare = len(rows.header), rows.first, _SPARE
     while True:
         fields: list[str] = []
         try:
             for row in itertools.islice(rows.body, _BATCH // width + 1):
                 fields += row if len(row) == width else _resized(row, width)
+                if (spare := spare + _SPARE_FOR_EACH * len(row) - width) < 0:
+                    raise ValueError(
+                        f"{rows.source} is {width:,} columns wide, and nearly all empty. Delete "
+                        "what lies far to the right of the table, or far below it."
+                    )
         except csv.Error as error:
             raise ValueError(
                 f"{rows.source}, row {number + len(fields) // width}: {error}. "

@@ -21,7 +21,7 @@ def number(word: str) -> float:
     One point or comma is the decimal mark. Thousands are read where they must be so: 1,234.5.
     """
     try:  # float would read 1_2 as 12
-        return float(word.replace(",", ".").replace("\N{MINUS SIGN}", "-").replace("_", " "))
+        return float(word.replace(",", ".").replace("\N{MINUS SIGN}", "-").replace("_", "?"))
     except ValueError:
         if grouped := _GROUPED.fullmatch(word):
             return number(word.replace(grouped["mark"], ""))

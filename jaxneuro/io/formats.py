@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..core.checks import unknown
+from ..core.checks import brief, unknown
 from ..models.responses import Responses
 from .columns import Column
 from .rows import FAULT
@@ -108,7 +108,7 @@ def _cell_columns(table: Table, cells: Sequence[str], kind: str = "cell") -> dic
         if len(alike) > 1 and title not in alike:
             raise ValueError(f"{where}: {title!r} could be {' or '.join(map(repr, alike))}.")
         if (cell := title if title in alike else alike[0]) in columns:
-            raise ValueError(f"{where}: {title!r} is a second column for the {kind} {cell!r}.")
+            raise ValueError(f"{where} is a second column for the {kind} {brief(cell)!r}.")
         columns[cell] = column
     return columns
 

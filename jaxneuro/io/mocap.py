@@ -8,11 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..core.checks import require_positive, unknown
+from ..core.checks import brief, require_positive, unknown
 from ..models.skeleton import Bone, Skeleton
 from . import decimals
 
 MAX_BYTES = 2**28
+RATE = 120.0
+_LARGEST = 1e15
+_DEGREES = dict.fromkeys(["deg", "degree", "degrees"], True)
+_DEGREES |= dict.fromkeys(["rad", "radian", "radians"], False)
 _BRACKETS = str.maketrans("(),", "   ")
 
 
@@ -25,12 +29,12 @@ class _Line(NamedTuple):
         return self.words[0].lower()
 
     def error(self, problem: object) -> ValueError:
-        return ValueError(f"{self.where}: {problem}")
+        return ValueError(f"{self.where}: {brief(problem, 400)}")
 
     def numbers(self, count: int, more: int = 0) -> np.ndarray:
         """The numbers after the first word, which `more` words follow."""
         values = np.array([decimals.number(word) for word in self.words[1 : 1 + count]])
-        if len(self.words) != 1 + count + more or not np.isfinite(values).all():
+        if len(self.words) != 1 + count + more or not np.all(np.abs(values) < _LARGEST):
             found = " ".join(self.words[1:])[:80]
             raise self.error(f"{self.words[0]} needs {count} finite numbers, but has {found!r}.")
         return values
@@ -57,24 +61,41 @@ def read_skeleton(path: str | os.PathLike) -> Skeleton:
     for name in (":root", ":bonedata", ":hierarchy"):
         if name not in sections:
             raise ValueError(f"{path} is not an ASF skeleton: it has no {name} section.")
-    units = {line.key: line.words[-1].lower() for line in sections.get(":units", ())}
-    degrees = not units.get("angle", "deg").startswith("rad")
+    degrees = _in_degrees(_block(sections.get(":units", [])).get("angle"))
     scale, loose = 1.0 if degrees else 180 / np.pi, {}
     for block in _blocks(sections[":bonedata"]):
-        if (bone := _bone(block, scale)).name in (*loose, "root"):
+        if (bone := _bone(block, scale)).name in loose or bone.name == "root":
             raise block["name"].error(f"a second bone is named {bone.name!r}.")
         loose[bone.name] = bone
-    root = _root({line.key: line for line in sections[":root"]}, scale)
+    root = _root(_block(sections[":root"]), scale)
     return Skeleton(_joined(root, loose, sections[":hierarchy"]), degrees)
 
 
 def _blocks(lines: list[_Line]) -> list[dict[str, _Line]]:
-    blocks: list[dict[str, _Line]] = []
+    groups: list[list[_Line]] = []
     for line in lines[1:]:
-        if line.key == "begin" or not blocks:
-            blocks.append({})
-        blocks[-1][line.key] = line
-    return blocks
+        if line.key == "begin" or not groups:
+            groups.append([])
+        groups[-1].append(line)
+    return list(map(_block, groups))
+
+
+def _block(lines: list[_Line]) -> dict[str, _Line]:
+    """By keyword. The further lines of `limits` have none."""
+    block: dict[str, _Line] = {}
+    for line in lines:
+        keyword = line.key.isalpha() and line.key != "inf"
+        if block.setdefault(line.key, line) is not line and keyword:
+            raise line.error(f"{line.key} comes twice in this block.")
+    return block
+
+
+def _in_degrees(angle: _Line | None) -> bool:
+    if angle is None:
+        return True
+    if (unit := angle.words[-1].lower()) not in _DEGREES:
+        raise angle.error(f"angle must be deg or rad, but is {unit!r}.")
+    return _DEGREES[unit]
 
 
 def _entries(block: dict[str, _Line], *keys: str) -> list[_Line]:
@@ -128,18 +149,24 @@ def _joined(root: Bone, loose: dict[str, Bone], hierarchy: list[_Line]) -> tuple
     return tuple(bones)
 
 
-def read_motion(path: str | os.PathLike, skeleton: Skeleton, rate: float = 120.0) -> pd.DataFrame:
+def read_motion(
+    path: str | os.PathLike, skeleton: Skeleton, rate: float | None = None
+) -> pd.DataFrame:
     """Read an AMC file: `time`, and a column such as `lfemur.rx` for each channel, in degrees.
 
-    The file does not give its `rate`, in frames per second. The default is the CMU database's.
+    `rate` is in frames per second. It is by default the file's :SAMPLES-PER-SECOND, and without
+    that the CMU database's 120.
     """
-    require_positive("rate", rate)
     moving = {bone.name: len(bone.channels) for bone in skeleton.bones if bone.channels}
+    if not moving:
+        raise ValueError(f"{path} cannot move this skeleton, which has no degrees of freedom.")
     frames: list[tuple[_Line, dict[str, np.ndarray]]] = []
     degrees = skeleton.degrees
     for line in _lines(Path(path)):
         name = line.words[0]
-        if name.startswith(":"):
+        if line.key == ":samples-per-second" and rate is None:
+            rate = line.numbers(1).item()
+        elif name.startswith(":"):
             degrees = {":degrees": True, ":radians": False}.get(line.key, degrees)
         elif len(line.words) == 1 and name.isdecimal() and len(name) < 12:
             if frames and int(name) != int(frames[-1][0].key) + 1:
@@ -155,6 +182,7 @@ def read_motion(path: str | os.PathLike, skeleton: Skeleton, rate: float = 120.0
             frames[-1][1][name] = line.numbers(moving[name])
     if not frames:
         raise ValueError(f"{path} has no frames.")
+    require_positive(f"The rate of {path}", rate := RATE if rate is None else rate)
     for line, frame in frames:
         if missing := [name for name in moving if name not in frame]:
             raise line.error(f"frame {line.key} has no {missing[0]}. Is the file cut off?")

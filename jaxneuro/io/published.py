@@ -3,12 +3,13 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from ..core.files import read_json
+from ..core.files import MALFORMED, read_json
 from .tables import read_table
 
 
@@ -32,16 +33,23 @@ def read_genes(
 ) -> tuple[Float[np.ndarray, "networks 22"], Float[np.ndarray, " networks"]]:
     """The genes and the stored values in a result file of Hironaka & Sumi, for `Klinotaxis`."""
     entries = read_json(Path(path))
-    try:
-        genes, values = (np.array([x[name] for x in entries], float) for name in ("gene", "value"))
-    except (KeyError, TypeError, ValueError):
-        genes = values = np.zeros(0)
-    if genes.shape[1:] != (22,) or values.ndim != 1 or not np.all(np.abs(genes) <= 1):
+    listed = entries if isinstance(entries, list) else []
+    if (bad := [n for n, x in enumerate(listed, 1) if not _is_network(x)]) or not listed:
         raise ValueError(
-            f"{path} must be a list of networks, each with a value and a gene of 22 numbers from "
-            "-1 to 1."
+            f"{path} must be a list of networks, each with a finite value and a gene of 22 numbers "
+            f"from -1 to 1, but {f'its entry {bad[0]}' if bad else 'it'} is not."
         )
+    genes, values = (np.array([x[name] for x in entries], float) for name in ("gene", "value"))
     return genes, values
+
+
+def _is_network(entry: Any) -> bool:
+    try:
+        gene, value = (np.array(entry[name], float) for name in ("gene", "value"))
+    except MALFORMED:
+        return False
+    shaped = (gene.shape, value.shape) == ((22,), ())
+    return bool(shaped and np.all(np.abs(gene) <= 1) and np.isfinite(value))
 
 
 def read_vowels(given: str = "") -> pd.DataFrame:
@@ -70,7 +78,7 @@ def read_laser(given: str = "") -> Float[np.ndarray, " samples"]:
     path = find_data("laser recording", given, names, remedy)
     try:
         series = np.load(path).astype(float).squeeze()
-    except (ValueError, EOFError, AttributeError):
+    except (EOFError, *MALFORMED):
         series = np.zeros(())
     if series.ndim != 1 or not np.isfinite(series).all():
         raise ValueError(f"{path} must be a NumPy .npy file with one column of finite numbers.")

@@ -1,6 +1,5 @@
 """Morphologies in the SWC format: id, type, x, y, z, radius and parent, one point to a line."""
 
-import math
 import os
 import re
 from pathlib import Path
@@ -10,8 +9,10 @@ import numpy as np
 
 from ..core.checks import require_positive
 from ..models.cells.morphology import Frusta, Morphology
+from . import decimals
 
 MOST_BYTES = 64 * 2**20
+MOST_TYPES, LEAST_RADIUS = 256, 1e-6
 SOMA = 1
 REGIONS = {0: "undefined", SOMA: "soma", 2: "axon", 3: "basal", 4: "apical"}
 _COLUMNS = "id", "type", "x", "y", "z", "radius", "parent"
@@ -61,16 +62,18 @@ def _point(line: int, text: str, scale: float) -> _Point:
     id, type, x, y, z, radius, parent = (_number(line, *x) for x in zip(_COLUMNS, fields))
     if radius <= 0:
         raise ValueError(f"line {line} has the radius {radius:g}, which must be above zero.")
+    if scale * radius < LEAST_RADIUS:
+        raise ValueError(
+            f"line {line} has a radius of {scale * radius:g} µm, which is less than an atom's. "
+            "For a file in other units, give scale."
+        )
     position = scale * x, scale * y, scale * z
     return _Point(int(type), position, scale * radius, int(id), int(parent), line)
 
 
 def _number(line: int, column: str, text: str) -> float:
     whole = column in ("id", "type", "parent")
-    try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
+    number = decimals.number(text)
     if not abs(number) < 2**53 or (whole and not number.is_integer()):
         expected = "a whole number" if whole else "a finite number"
         raise ValueError(f"line {line} has the {column} {text[:20]!r}, which must be {expected}.")
@@ -85,6 +88,11 @@ def _ordered(points: list[_Point]) -> list[_Point]:
             raise ValueError(f"line {point.line} repeats the id {point.id} of line {first.line}.")
     if not points:
         raise ValueError("there are no points.")
+    if (types := len({point.type for point in points})) > MOST_TYPES:
+        raise ValueError(
+            f"its points are of {types:,} types, and the most is {MOST_TYPES}. The columns must "
+            f"be {', '.join(_COLUMNS)}."
+        )
     children: dict[int, list[_Point]] = {id: [] for id in by_id}
     roots = []
     for point in points:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -12,15 +13,16 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from ..core.checks import unknown
+from ..core.checks import brief, unknown
 from ..core.files import replacing
 from . import decimals, delimited, workbooks
 from .columns import Column, gather
-from .rows import FAULT, name_and_unit, places, require_size
+from .rows import FAULT, Rows, name_and_unit, places, require_size
 
 _SPOILED_NAMES = {
     r"^$": "is blank, but must be a name",
     r"[\x00-\x1f]": "has a control character, which no name may",
+    r"[\u200b\u2060\ufeff]": "has an invisible character. Retype it",
     r"^#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL)!)$": "is a spreadsheet's error, not a name",
     r"^\d\.\d+E\+\d\d$": "was made a number by a spreadsheet. Format it as text and retype it",
 }
@@ -46,8 +48,8 @@ class Table:
         if np.any(bad):
             row, (words, codes) = np.argmax(bad), self.columns[column]
             word = str(words[codes[row]])
-            cause = word[1:] if word.startswith(FAULT) else f"{word[:80]!r} {problem}"
-            raise ValueError(f"{self.source}, row {self.rows[row]}: {column} {cause}.")
+            cause = word[1:] if word.startswith(FAULT) else f"{brief(word)!r} {problem}"
+            raise ValueError(f"{self.source}, row {self.rows[row]}: {brief(column)} {cause}.")
 
     def distinct(self, column: str) -> Column:
         """The column as text, with each word once. Blank rows may have left it a blank."""
@@ -93,7 +95,8 @@ class Table:
             "separator or, if it is a decimal, with one more zero at the end",
         )
         values = np.fromiter(map(decimals.number, words), float, len(words))
-        values /= self.units.get(column, 1.0)
+        with np.errstate(over="ignore"):  # which is refused below
+            values /= self.units.get(column, 1.0)
         if blank is not None:
             values[np.isnan(values)] = blank
         bad = ~np.isfinite(values) if blank is None else np.isinf(values)
@@ -123,6 +126,7 @@ def read_table(
         found = {name: places(rows.header, name) for name in (*required, *optional)}
         if repeated := [name for name in found if len(found[name]) > 1]:
             raise ValueError(f"{rows.source} has more than one column named {repeated[0]}.")
+        _refuse_units(rows, [name for name in optional if not found[name]])
         columns, numbers = gather(rows)
     blank = Column(Column.of(np.array([""], object)).words, np.zeros(len(numbers), np.int32))
     named = {name: columns[at[0]] if at else blank for name, at in found.items()}
@@ -143,6 +147,16 @@ def write_table(path: str | os.PathLike, columns: Mapping[str, Any]) -> None:
             workbooks.write(partial, frame, path)
         else:
             delimited.write(partial, frame, "\t" if path.suffix.lower() == ".tsv" else ",")
+
+
+def _refuse_units(rows: Rows, absent: Sequence[str]) -> None:
+    """A column such as "reversal (mV)" is surely meant, and would otherwise be ignored."""
+    for name, title in itertools.product(absent, rows.header):
+        if re.match(rf"{name} *[(\[]", title.casefold()):
+            raise ValueError(
+                f"{rows.source} has the column {brief(title)!r}. Check that it is in the unit "
+                f"that {name} takes, and name it just {name}."
+            )
 
 
 def _refuse_other_spreadsheets(path: Path) -> None:

@@ -12,11 +12,13 @@ from typing import Any
 
 import pandas as pd
 
+from ..core.checks import brief
+from ..core.files import MALFORMED
 from .rows import FAULT, Rows, lacking, likeliest_header, require_columns, require_size, shortfall
 
 _MAX_ROWS, _MAX_COLUMNS = 2**20, 2**14
 # openpyxl has no error of its own for a damaged file. XML parsers raise SyntaxError.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, SyntaxError, LookupError, TypeError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, SyntaxError, *MALFORMED)
 
 
 def _openpyxl(path: Path) -> Any:
@@ -43,6 +45,8 @@ def read_rows(path: Path, required: Sequence[str]) -> Rows:
             f"columns {', '.join(required)}. Save the one to use in a file of its own."
         )
     require_columns(source := f"{path}, sheet {name!r}", header, required)
+    while body and not body[-1]:  # rows that have nothing but a format
+        body.pop()
     unnamed = [""] * (max(map(len, body), default=0) - len(header))
     return Rows(source, header + unnamed, number + 1, iter(body))
 
@@ -65,8 +69,8 @@ def _opened(path: Path) -> Iterator[dict[str, tuple[Any, Any]]]:
 def _undamaged(path: Path) -> Iterator[None]:
     try:
         yield
-    except (*_DAMAGE, OSError, ValueError) as error:
-        reason = str(error).partition("\n")[0]
+    except _DAMAGE as error:
+        reason = brief(str(error).partition("\n")[0], 200)
         raise ValueError(
             f"{path} is damaged, has a password or is not an xlsx workbook ({reason})."
         ) from None
@@ -77,6 +81,8 @@ def _rows(sheet: Any, results: Any) -> Iterator[list[str]]:
         view.reset_dimensions()  # some programs state them wrongly, which would hide rows
     saved = enumerate(results.iter_rows())  # parsed only as far as there are formulas
     for number, cells in enumerate(sheet.iter_rows()):
+        if number >= _MAX_ROWS:
+            raise ValueError(f"it has a row beyond a sheet's {_MAX_ROWS:,}")
         values = cells
         if any(cell.data_type == "f" for cell in cells):
             values = next(row for at, row in saved if at == number)
