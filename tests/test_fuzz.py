@@ -5,6 +5,7 @@ longer campaign, run `python tests/test_fuzz.py FOLDER CASES [SAMPLE ...]`. Each
 fault stays in the folder.
 """
 
+import contextlib
 import csv
 import json
 import random
@@ -277,7 +278,8 @@ def fault(sample, path, expected):
     """What is wrong with how this file is read, if anything."""
     signal.setitimer(signal.ITIMER_PROF, SECONDS)
     try:
-        result = columns(sample.read(path))
+        with contextlib.redirect_stdout(sys.stderr):  # openpyxl prints some of its complaints
+            result = columns(sample.read(path))
         assert_sound(result, sample)
         if expected is not None:
             np.testing.assert_equal(result, expected, "A damaged file gave another result")
