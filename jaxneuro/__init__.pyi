@@ -22,6 +22,7 @@ from .analysis.probes import (
     pulse_responses as pulse_responses,
     receptive_field as receptive_field,
 )
+from .analysis.rhythms import Rhythm as Rhythm, rhythm as rhythm
 from .analysis.solutions import (
     Solutions as Solutions,
     compare as compare,
@@ -135,6 +136,7 @@ from .models.recorded import Calcium as Calcium, RecordedCircuit as RecordedCirc
 from .models.responses import ResponseModel as ResponseModel
 from .models.rules import PhaseRule as PhaseRule, Rule as Rule
 from .models.synapses import Chemical as Chemical, Electrical as Electrical
+from .models.task import Task as Task
 from .models.transfer import Logistic as Logistic, Rectifying as Rectifying, Sigmoid as Sigmoid
 from .models.trials import Trials as Trials
 from .models.wiring import Wiring as Wiring
@@ -169,7 +171,7 @@ from .training.hebbian import BCM as BCM, Hebb as Hebb, Oja as Oja
 from .training.learn import LearnResult as LearnResult, learn as learn
 from .training.liquid import liquid_state as liquid_state
 from .training.objective import Drawn as Drawn
-from .training.plasticity import STDP as STDP, SynapticScaling as SynapticScaling, Tally as Tally
+from .training.plasticity import STDP as STDP, SynapticScaling as SynapticScaling
 from .training.recurrent import OwnRates as OwnRates, PerNeuron as PerNeuron
 from .training.regression import (
     RLS as RLS,

@@ -14,6 +14,7 @@ from systems import assert_close, relative_error
 import jaxneuro as jn
 from jaxneuro.experiments.cells import rallpack, squid
 from jaxneuro.integrate import trees
+from jaxneuro.training.plasticity import Tally
 
 KEY = jax.random.key(0)
 DT = 2.5e-5
@@ -50,7 +51,7 @@ def shipped_cells():
         "conductances": (network, network.initial_state(), jn.HeartOscillator()),
         "spiking": (spiking, spiking.initial_state(), jn.IntegrateAndFire()),
         "samples": (jn.SpikingSample(*jnp.ones(2)), jn.Bursts(*jnp.ones(6))),
-        "memory": jn.Tally(counts, (), jnp.ones((2, 3), bool)),
+        "memory": Tally(counts, (), jnp.ones((2, 3), bool)),
     }
 
 

@@ -11,8 +11,6 @@ from typer.testing import CliRunner
 
 import jaxneuro as jn
 from jaxneuro import cli
-from jaxneuro.analysis.rhythms import rhythm
-from jaxneuro.models.task import Task
 
 pytestmark = pytest.mark.smoke
 
@@ -26,7 +24,7 @@ def test_a_pyloric_rhythm_is_fitted_to_its_phases():
 
     def loss(circuit):
         trace = run(circuit, 6)
-        return rhythm(trace.ts, trace.ys, after=2).error(period=1, phase=phases, amplitude=15)
+        return jn.rhythm(trace.ts, trace.ys, after=2).error(period=1, phase=phases, amplitude=15)
 
     def member(key):
         circuit = jn.GradedCircuit(
@@ -69,7 +67,7 @@ class Crawler(jn.AbstractBody):
 def test_a_body_of_ones_own_learns_thermotaxis():
     key = jax.random.key(0)
     loop = jn.ClosedLoop(jn.LinearNetwork.random(key=key), Crawler())
-    task = Task(
+    task = jn.Task(
         dt=0.25,
         start=lambda draw: jnp.array([6 * draw[1] - 3, 0, 2 * jnp.pi * draw[0]]),
         cost=lambda sample: -sample.sensed,

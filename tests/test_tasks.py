@@ -8,8 +8,6 @@ from hypothesis import given, strategies as st
 from systems import Leaky
 
 import jaxneuro as jn
-from jaxneuro.analysis.rhythms import rhythm
-from jaxneuro.models.task import Task
 
 TS = np.arange(1, 601) / 100
 
@@ -18,7 +16,7 @@ TS = np.arange(1, 601) / 100
 def test_a_rhythm_is_measured_beside_an_offset_a_harmonic_and_a_transient(period, start, lag):
     angle = 2 * np.pi * (TS[:, None] / period - start - np.array([0, lag]))
     ys = [5, 2] * (np.cos(angle) + 0.4 * np.sin(2 * angle)) - 60 + 99 * (TS[:, None] < 1)
-    found = rhythm(TS, ys, after=1)
+    found = jn.rhythm(TS, ys, after=1)
     assert found.period == pytest.approx(period, rel=0.005)
     np.testing.assert_allclose(found.phase, [0, lag], atol=0.005)
     np.testing.assert_allclose(found.amplitude, [5, 2], rtol=0.02)
@@ -28,17 +26,17 @@ def test_a_rhythm_is_measured_beside_an_offset_a_harmonic_and_a_transient(period
 
 def test_a_rhythms_gradient_is_right_and_is_finite_at_rest():
     def period(true):
-        return rhythm(TS, jnp.sin(2 * jnp.pi * TS[:, None] / true)).period
+        return jn.rhythm(TS, jnp.sin(2 * jnp.pi * TS[:, None] / true)).period
 
     def error(ys):
-        return rhythm(TS, ys).error(period=1, phase=[0, 0.5], amplitude=1)
+        return jn.rhythm(TS, ys).error(period=1, phase=[0, 0.5], amplitude=1)
 
     assert jax.grad(period)(0.7) == pytest.approx(1, rel=0.03)
     value, gradient = jax.value_and_grad(error)(jnp.zeros((600, 2)))
     assert np.isfinite(gradient).all()
     assert 100 < value < np.inf
     with pytest.raises(ValueError, match="later than after=6"):
-        rhythm(TS, np.zeros((600, 2)), after=6)
+        jn.rhythm(TS, np.zeros((600, 2)), after=6)
 
 
 class Slider(jn.AbstractBody):
@@ -57,7 +55,7 @@ class Slider(jn.AbstractBody):
 
 def test_a_task_is_its_mean_cost_and_effort_and_trains_only_what_the_body_opens():
     loop = jn.ClosedLoop(Leaky(0.1), Slider(jn.Positive(2.0), 3.0))
-    task = Task(0.01, lambda draw: draw[1], lambda sample: sample.body, effort=0.5)
+    task = jn.Task(0.01, lambda draw: draw[1], lambda sample: sample.body, effort=0.5)
     draw, ts = jnp.array([0, 0.25, 0]), np.arange(1, 101) / 100
     expected = np.mean(0.25 + 2 * ts + 0.5 * (3 - 3 * np.exp(-10 * ts)) ** 2)
     assert task(loop, draw, 1.0) == pytest.approx(expected, rel=1e-3)

@@ -35,6 +35,7 @@ def qr(matrix: Float[Array, "n k"]) -> tuple[Float[Array, "n k"], Float[Array, "
     return _safely(lambda x: tuple(jnp.linalg.qr(x)))(matrix)
 
 
+@jax.jit
 def exponential(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
     """By scaling and squaring a Taylor series, which needs no LAPACK."""
     halvings = jnp.clip(jnp.ceil(jnp.log2(2 * jnp.abs(matrix).sum(1).max())), 0, 40)

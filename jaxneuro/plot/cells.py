@@ -29,7 +29,9 @@ def raster(axes: Axes, times: Any, **style: Any) -> Axes:
     times = np.atleast_2d(times)
     cell, spike = np.nonzero(~np.isnan(times))
     style = {"color": BLUE, "linewidth": 0.8} | style
-    axes.vlines(times[cell, spike], cell - 0.4, cell + 0.4, **style)
+    # One line with breaks is drawn many times as fast as a collection.
+    heights = cell[:, None] + np.array([-0.4, 0.4, np.nan])
+    axes.plot(np.repeat(times[cell, spike], 3), heights.ravel(), solid_capstyle="butt", **style)
     axes.set(xlabel="time (s)", ylabel="cell", ylim=(-0.6, len(times) - 0.4))
     axes.locator_params(axis="y", integer=True)
     return axes

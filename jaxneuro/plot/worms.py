@@ -18,8 +18,8 @@ from .panels import BACKDROP, BLUE, DIVERGING, GREY, ORANGE, animated, figure
 Tracks = Float[Any, "worms samples 2+"]
 
 
-def dish(axes: Axes, field: Callable, radius: float = 4.25, scale: bool = True) -> Axes:
-    """The concentration at the start, within the dish's wall."""
+def dish(axes: Axes, field: Callable, radius: float = 4.25, scale: bool | str = True) -> Axes:
+    """The field at the start, within the dish's wall. `scale` is for a colour bar, or its label."""
     side, ends = np.linspace(-radius, radius, 101), (-radius, radius)
     concentration = jax.vmap(jax.vmap(lambda x: field(x, 0.0)))(
         np.stack(np.meshgrid(side, side), -1)
@@ -29,12 +29,13 @@ def dish(axes: Axes, field: Callable, radius: float = 4.25, scale: bool = True) 
     limits = -1.02 * radius, 1.02 * radius
     axes.set(xlabel="x (cm)", ylabel="y (cm)", xlim=limits, ylim=limits)
     if scale:
-        axes.figure.colorbar(image, ax=axes, label="concentration (mM)", shrink=0.8)
+        label = "concentration (mM)" if scale is True else scale
+        axes.figure.colorbar(image, ax=axes, label=label, shrink=0.8)
     return axes
 
 
 def tracks(
-    axes: Axes, positions: Tracks, field: Callable, radius: float = 4.25, scale: bool = True
+    axes: Axes, positions: Tracks, field: Callable, radius: float = 4.25, scale: bool | str = True
 ) -> Axes:
     """Tracks on the dish, each from an orange dot."""
     positions = np.asarray(positions)[..., :2]

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Int, PyTree
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from ..core.checks import is_concrete
 from ..core.files import from_host

@@ -66,7 +66,11 @@ def _loss(network: Feedforward, samples: Batch, target: Array, decay: Array, kin
 def tapped(signal: Any, taps: int) -> Float[Array, "samples taps"]:
     """A delay line: row t holds the signal at t, t - 1, ..., for each channel; zero before it."""
     require_count("taps", taps)
-    signal = jnp.asarray(as_samples("signal", signal))
+    return _tapped(jnp.asarray(as_samples("signal", signal)), int(taps))
+
+
+@eqx.filter_jit
+def _tapped(signal: Float[Array, "samples channels"], taps: int) -> Float[Array, "samples taps"]:
     padded = jnp.pad(signal, ((taps - 1, 0), (0, 0)))
     lagged = padded[jnp.arange(len(signal))[:, None] + jnp.arange(taps)[::-1]]
     return lagged.mT.reshape(len(signal), -1)

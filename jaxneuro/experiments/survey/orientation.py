@@ -73,7 +73,13 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     made, (*sheets, shares) = plot.figure("An orientation map", 1, 3, (12, 4))
     for panel, stage in zip(sheets, results["stage"].values):
         preferred = results["preferred"].sel(stage=stage).values[0]
-        shown = {"cmap": "hsv", "vmin": 0, "vmax": 180, "marker": "h", "s": 10_000 / s.radius**2}
+        shown = {
+            "cmap": "twilight",
+            "vmin": 0,
+            "vmax": 180,
+            "marker": "h",
+            "s": 10_000 / s.radius**2,
+        }
         panel.scatter(*hexagon(s.radius)[preferred >= 0].T, c=preferred[preferred >= 0], **shown)
         panel.set(title=f"Seed 0 {stage}; silent cells are blank", aspect="equal")
         panel.set_axis_off()
