@@ -37,7 +37,8 @@ def list_experiments() -> None:
 
     for name, experiment in EXPERIMENTS.items():
         settings = " ".join(f"{k}={v}" for k, v in dataclasses.asdict(experiment.settings).items())
-        print(f"{name}\n    {experiment.about}\n    {experiment.seeds} seeds; {settings}")
+        source = f"Source: {experiment.source}"
+        print(name, experiment.about, source, f"{experiment.seeds} seeds; {settings}", sep="\n    ")
 
 
 @app.command()

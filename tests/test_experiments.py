@@ -1,5 +1,7 @@
 """Every experiment at its quick size, and the findings of the full ones."""
 
+from pathlib import Path
+
 import equinox as eqx
 import jax
 import matplotlib.image
@@ -37,45 +39,25 @@ def test_a_quick_run_writes_a_whole_folder(name, tmp_path, request):
     assert not (tmp_path / "checkpoints").exists()
 
 
-FINDINGS = {
-    "leech-perceptron": ["2A", "2B", "2C", "Every seed", "nearly planar", "saturation", "6C", "6D"],
-    "leech-ensemble": ["Every seed", "different network", "most motor cells", "the same way"],
-    "leech-subpopulations": ["Every seed", "ventral bending"],
-    "leech-minimal": ["recognisable", "three times", "Dedicated"],
-    "leech-lesions": ["Every seed", "measurable", "guard against loss"],
-    "leech-plasticity": ["all inputs", "outputs alone", "cannot"],
-    "chemotaxis-rules": ["Order 0", "Order 1", "Order 2", "Dropping", "strategy A", "strategy B"],
-    "chemotaxis-nonlinear": ["Gradients", "without the head", "phase-dependent", "Volterra"],
-    "klinotaxis": ["0.015", "reverses", "exact windows", "published rate", "phase-dependent"],
-    "pirouettes": ["radial", "planar", "from chance", "weathervane alone", "Both"],
-    "force": ["under 0.05", "Eight"],
-    "force-chaos": ["dies", "goes on", "gain of 1.5", "gain of 2", "Lyapunov"],
-    "force-gated": ["start and stop", "nudge", "kick", "Shuffling"],
-    "force-targets": ["triangle", "square", "four", "noisy", "sixteen", "fast", "small", "tracks"],
-    "force-gain": ["fails", "starts chaotic", "smaller"],
-    "force-vs-echo-state": ["0.1 or less", "0.3 or more"],
-    "force-architectures": ["1A): four", "6A): one", "6B): one", "6C): one", "rate: one", "nearly"],
-    "force-memory": ["five patterns", "Four bits", "16 attractors", "Saddles"],
-    "full-force": ["under 1%", "does worse"],
-    "innate-training": ["trials part", "coincide", "times the delay", "untrained"],
-    "force-locomotion": ["walk", "of the run", "median channel"],
-    "liquid-state": ["90%", "scrambled", "unconnected"],
-    "force-forecast": ["1, the median error is below", "10, the median error is below"],
-    "teacher": ["identifiable", "within 10%", "design hides", "suggested"],
-    "hodgkin-huxley": ["spike counts", "0.5%", "sets in", "jumps"],
-    "rallpack": ["Rallpack 1", "Rallpack 2", "Rallpack 3", "as it comes"],
-    "fit-cell": ["Passive", "recovers"],
-    "heartbeat": ["8.6 s", "alternate", "tonically", "Tuning"],
-    "stdp": ["split", "holds every", "weak input"],
-    "spiking-force": ["frequency", "amplitude"],
-}
+def documented_claims():
+    """For each experiment in docs/claims.md, whether each of its claims holds."""
+    found = {}
+    for line in (Path(__file__).parent.parent / "docs/claims.md").read_text("utf-8").splitlines():
+        if line.endswith(("| yes |", "| **no** |")):
+            if (heading := line.split("|")[1]).strip():
+                verdicts = found[heading.split("`")[1]] = []
+            verdicts.append(line.endswith("| yes |"))
+    return found
+
+
+def test_every_experiment_has_its_claims_documented():
+    assert list(documented_claims()) == list(experiments.EXPERIMENTS)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", FINDINGS)
-def test_the_documented_findings_hold(name, tmp_path, request):
+@pytest.mark.parametrize("name", experiments.EXPERIMENTS)
+def test_the_documented_verdicts_are_those_of_a_full_run(name, tmp_path, request):
     if "data" in vars(experiments.EXPERIMENTS[name].settings):
         request.getfixturevalue("data")
     claims = experiments.run(name, out=tmp_path).summary["claims"]
-    for words in FINDINGS[name]:
-        assert [claim["holds"] for claim in claims if words in claim["claim"]] == [True], words
+    assert [claim["holds"] for claim in claims] == documented_claims()[name]

@@ -11,6 +11,7 @@ import sys
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import jaxneuro
@@ -89,3 +90,33 @@ def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
         "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)),
         {"__name__": "__main__"},
     )
+
+
+@pytest.mark.smoke
+def test_the_readmes_commands_run_on_synthetic_tables(tmp_path):
+    times = np.linspace(0, 0.3, 31)
+    tables = {
+        "wiring": "pre,post,type,weight\nA,B,chemical,1\n",
+        "stimuli": "trial,cell,start,stop,amplitude\n1,A,0,0.3,1\n",
+        "new-stimuli": "trial,cell,start,stop,amplitude\n2,A,0,0.3,1\n",
+        "recordings": "trial,time,A\n" + "".join(f"1,{t},{-np.expm1(-t / 0.05)}\n" for t in times),
+    }
+    for name, text in tables.items():
+        (tmp_path / f"{name}.csv").write_text(text)
+    commands = re.findall(r"^jaxneuro .*", (ROOT / "README.md").read_text("utf-8"), re.M)
+    for command in commands:
+        subprocess.run([sys.executable, "-m", *command.split()], cwd=tmp_path, check=True)
+    predicted = np.genfromtxt(tmp_path / "predictions.csv", delimiter=",", names=True)["A"]
+    np.testing.assert_allclose(predicted, -np.expm1(-times / 0.05), atol=0.03)
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda x: x.name
+)
+def test_the_manuals_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.is_file(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings], anchor

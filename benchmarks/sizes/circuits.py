@@ -4,7 +4,7 @@ import numpy as np
 
 import jaxneuro as jn
 
-from . import KEY, call, circuit, ensemble, layers, names, recordings
+from . import KEY, call, circuit, ensemble, layers, names, recordings, sines
 
 TIMING = {"width": 0.05, "dt": 0.002}
 
@@ -54,6 +54,7 @@ JOBS = {
             jn.receptive_field, layers(20, KEY), {"A": np.arange(n), "B": range(5)}, "M", **TIMING
         ),
     ),
+    "rhythm: samples": (10_000, lambda n: call(jn.rhythm, np.arange(n) / 100, sines(n, 3))),
     "Ensemble.of: members": (20, lambda n: call(jn.Ensemble.of, [layers(4, KEY)] * n)),
     "compare: members": (20, lambda n: compared(n, 10)),
     "compare: interchangeable cells": (10, lambda n: compared(10, n), 100),
