@@ -7,7 +7,7 @@ import pytest
 from systems import assert_close
 
 import jaxneuro as jn
-from jaxneuro.integrate.products import JAX_VERSION
+from jaxneuro.core.platforms import JAX_VERSION
 from jaxneuro.training import factors
 
 needs_mosaic = pytest.mark.skipif(JAX_VERSION < (0, 11), reason="the GPU kernels need JAX 0.11")

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from ..core.arrays import floats_as_arrays
 from ..core.checks import is_concrete, require, require_count
 from ..core.clock import count_steps
-from ..core.constraints import floats_as_arrays
 from ..core.matrices import qr
 from ..core.stimuli import as_stimulus
 from ..core.system import AbstractSystem

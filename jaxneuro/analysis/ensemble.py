@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
+from ..core.platforms import on_cpu
 from ..core.printing import readable
 
 
@@ -51,7 +52,7 @@ class Ensemble(eqx.Module):
     def map(self, function: Callable[[Any], PyTree]) -> PyTree:
         """`function` of each member, with a leading axis of members. A few run at a time."""
         count = len(self)
-        size = min(count, 4 if jax.default_backend() == "cpu" else 256)
+        size = min(count, 4 if on_cpu() else 256)
         # The last chunk is filled up, so that all have one shape and compile once.
         chunks = np.resize(np.arange(count), (-(-count // size), size))
         results = [eqx.filter_vmap(function)(self[rows].stacked) for rows in chunks]

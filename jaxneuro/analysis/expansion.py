@@ -13,8 +13,9 @@ import optax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, PyTree
 
+from ..core.arrays import floats_as_arrays
 from ..core.checks import is_concrete, require, require_count, require_finite
-from ..core.constraints import Frozen, floats_as_arrays, partition, unwrap
+from ..core.constraints import Frozen, partition, unwrap
 from ..core.matrices import inverse
 from ..core.system import AbstractSystem
 from ..models.loop import ClosedLoop

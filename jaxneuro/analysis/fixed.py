@@ -10,8 +10,9 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Complex, Float, Int, PyTree
 
+from ..core.arrays import floats_as_arrays, shapes_of
 from ..core.checks import require_count, require_finite, require_positive
-from ..core.constraints import floats_as_arrays, unwrap
+from ..core.constraints import unwrap
 from ..core.memory import require_memory
 from ..core.printing import fields, readable
 from ..core.system import AbstractSystem
@@ -128,7 +129,7 @@ def _descent(look: Callable[[np.ndarray], _Point], start: np.ndarray) -> Iterato
 
 def _as_rows(states: PyTree, like: PyTree) -> Float[Array, "starts size"]:
     states = np.asarray(states) if eqx.is_array(like) else states
-    shapes, wanted = (jax.tree.map(np.shape, x) for x in (states, like))
+    shapes, wanted = shapes_of(states), shapes_of(like)
     count = np.shape(jax.tree.leaves(states)[0])[:1]
     if count == (0,) or shapes != jax.tree.map(lambda x: (*(count or [1]), *np.shape(x)), like):
         raise ValueError(f"states must be a stack of states of shape {wanted}, but has {shapes}.")

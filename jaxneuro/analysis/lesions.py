@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool
 
+from ..core.arrays import replaced
 from ..core.checks import is_concrete, require_finite, require_shape
 from ..core.connectivity import Edges, without
 from ..core.constraints import Frozen, Shifted, unwrap
@@ -110,4 +111,4 @@ def _severed(circuit: GradedCircuit, between: Callable, kinds: tuple[str, ...]) 
 
 
 def _with(model: Any, field: str, value: Any) -> Any:
-    return eqx.tree_at(lambda c: getattr(c, field), model, value, is_leaf=lambda x: x is None)
+    return replaced(lambda c: getattr(c, field), model, value)

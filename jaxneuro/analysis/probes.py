@@ -18,6 +18,7 @@ from jaxtyping import Array, Float
 from ..core.checks import is_concrete, require_count, require_finite, require_positive
 from ..core.clock import step_for
 from ..core.constraints import unwrap
+from ..core.platforms import on_cpu
 from ..core.printing import readable
 from ..core.stimuli import Pulse
 from ..integrate.simulate import simulate
@@ -170,7 +171,7 @@ def _responses(
         return reduce(courses[1:] - courses[0])
 
     # Equal batches, so that the loop is compiled once.
-    shape = _batches(len(currents), 15 if jax.default_backend() == "cpu" else 255)
+    shape = _batches(len(currents), 15 if on_cpu() else 255)
     results = jax.lax.map(batch, currents[np.resize(np.arange(len(currents)), shape)])
     return results.reshape(-1, *results.shape[2:])[: len(currents)]
 

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from ..core.checks import is_concrete, require, require_count, require_finite, require_positive
+from ..core.arrays import array_module
+from ..core.checks import require, require_count, require_finite, require_positive
 from ..core.printing import readable
 from ..models.cells.spiking import SpikingSample
 
@@ -38,21 +39,21 @@ def spike_times(
             f"beside ts of shape {np.shape(ts)}."
         )
     require_finite("ys", ys)
-    arrays: Any = np if is_concrete((ts, ys, threshold)) else jnp
-    ts, x = arrays.asarray(ts), arrays.moveaxis(arrays.asarray(ys), 0, -1)
-    x = x - (x[..., :1] if counted else arrays.asarray(threshold)[..., None])
-    so_far = x[..., 1:] if counted else arrays.cumsum((x[..., :-1] < 0) & (x[..., 1:] >= 0), -1)
+    xp = array_module((ts, ys, threshold))
+    ts, x = xp.asarray(ts), xp.moveaxis(xp.asarray(ys), 0, -1)
+    x = x - (x[..., :1] if counted else xp.asarray(threshold)[..., None])
+    so_far = x[..., 1:] if counted else xp.cumsum((x[..., :-1] < 0) & (x[..., 1:] >= 0), -1)
     if most is not None:
         require_count("most", most)
-    elif arrays is jnp:
+    elif xp is jnp:
         raise ValueError("Under jit, vmap or grad, spike_times needs most=, a number of spikes.")
     numbers = np.arange(1, 1 + (int(so_far.max()) if most is None else most))
-    find = arrays.vectorize(arrays.searchsorted, signature="(n),(m)->(m)")
+    find = xp.vectorize(xp.searchsorted, signature="(n),(m)->(m)")
     step = find(so_far, numbers) if len(numbers) else np.zeros((*x.shape[:-1], 0), int)
-    real, step = step < len(ts) - 1, arrays.minimum(step, len(ts) - 2)
-    before, after = (arrays.take_along_axis(x, step + i, -1) for i in (0, 1))
-    part = 1 if counted else before / arrays.where(real, before - after, 1)
-    return arrays.where(real, ts[step] + part * (ts[step + 1] - ts[step]), np.nan)
+    real, step = step < len(ts) - 1, xp.minimum(step, len(ts) - 2)
+    before, after = (xp.take_along_axis(x, step + i, -1) for i in (0, 1))
+    part = 1 if counted else before / xp.where(real, before - after, 1)
+    return xp.where(real, ts[step] + part * (ts[step + 1] - ts[step]), np.nan)
 
 
 def firing_rate(times: Times, start: Any, stop: Any) -> Float[Array, "..."]:

@@ -9,8 +9,9 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, PyTree
 
+from ..core.arrays import floats_as_arrays
 from ..core.checks import is_concrete, require_finite
-from ..core.constraints import floats_as_arrays, unwrap
+from ..core.constraints import unwrap
 from ..core.matrices import inverse, solve
 from ..core.memory import require_memory
 from ..core.system import AbstractSystem

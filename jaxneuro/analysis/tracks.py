@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from ..core.arrays import replaced
 from ..core.checks import require_count, require_positive
 from ..core.matrices import inverse
 from ..core.stimuli import Samples
@@ -52,9 +53,7 @@ def fit_rule(
         require_count(name, count)
     require_count("slopes", slopes, least=2)
     require_positive("period", 1.0 if period is None else period)
-    jolted = eqx.tree_at(
-        lambda x: x.body.turning_noise, loop, Jitter(jolt), is_leaf=lambda x: x is None
-    )
+    jolted = replaced(lambda x: x.body.turning_noise, loop, Jitter(jolt))
     samples = assay.runs(jolted, draws(worms, key), duration, key, every=0.1)
     sensed, command = samples.ys.sensed, samples.ys.command
     if not all(eqx.is_array(x) and x.ndim == 2 for x in (sensed, command)):

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, Real
 
+from .arrays import array_module
 from .checks import is_concrete, require_positive
 
 _ERA = 2**20
@@ -93,6 +94,6 @@ class Instant(eqx.Module):
 
     def seconds(self, dt: float) -> Any:
         """The time: in float64 if it is concrete, otherwise in JAX's default float."""
-        xp = np if is_concrete(self) else jnp
+        xp = array_module(self)
         era, step, fraction = (xp.asarray(x, float) for x in (self.era, self.step, self.fraction))
         return (era * _ERA + step + fraction) * dt

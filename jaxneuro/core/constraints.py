@@ -9,6 +9,7 @@ import numpy as np
 import paramax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PyTree
 
+from .arrays import floats_as_arrays
 from .checks import is_concrete, require, require_finite, require_positive, require_shape
 
 T = TypeVar("T")
@@ -228,11 +229,6 @@ def constant(name: str, value: Any, shape: tuple[int, ...] = ()) -> Parameter:
 def positive_constant(name: str, value: Any, shape: tuple[int, ...] = ()) -> Parameter:
     require_positive(name, unwrap(value))
     return constant(name, value, shape)
-
-
-def floats_as_arrays(tree: T) -> T:
-    """Turn Python floats into arrays, so that they are traced and trained like any parameter."""
-    return jax.tree.map(lambda x: np.asarray(x) if isinstance(x, float) else x, tree)
 
 
 def partition(model: T) -> tuple[T, T]:

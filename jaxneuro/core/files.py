@@ -7,12 +7,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import safetensors
 import safetensors.numpy
 
+from .arrays import to_host
 from .checks import brief
 
 PARTIAL = ".partial"
@@ -51,22 +50,6 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is cut off or damaged: {error}.") from None
-
-
-def is_key(array: Any) -> bool:
-    return jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
-
-
-def to_host(array: Any) -> np.ndarray:
-    """Any array, random keys included, as NumPy. safetensors would scramble one not in C order."""
-    return np.asarray(jax.random.key_data(array) if is_key(array) else array, order="C")
-
-
-def from_host(array: np.ndarray, dtype: Any) -> Any:
-    """Undo `to_host`, for an array that had this type."""
-    if jnp.issubdtype(dtype, jax.dtypes.prng_key):
-        return jax.random.wrap_key_data(jnp.asarray(array), dtype=dtype)
-    return jnp.asarray(array)
 
 
 def write_arrays(path: str | os.PathLike, arrays: Mapping[str, Any], header: Any) -> None:

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PyTree
 
-from .checks import is_concrete, require, require_finite
+from .arrays import array_module
+from .checks import require, require_finite
 from .constraints import unwrap
 from .printing import readable
 
@@ -82,7 +83,7 @@ def _each(model: AbstractMapping, method: str, samples: Batch) -> PyTree:
 def as_samples(name: str, values: Any, width: int | None = None) -> Any:
     """Finite numbers of shape (samples, width). A vector is one column."""
     try:
-        array = np.asarray(values, float) if is_concrete(values) else jnp.asarray(values, float)
+        array = array_module(values).asarray(values, float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of numbers: {error}") from None
     if not array.size:

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float
 
+from .platforms import on_cpu
+
 
 @jax.jit
 def inverse(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
@@ -59,7 +61,7 @@ def conjugate_gradients(
 
 
 def _safely(function: Callable) -> Callable:
-    return sequential_vmap(function) if jax.default_backend() == "cpu" else function
+    return sequential_vmap(function) if on_cpu() else function
 
 
 @jax.custom_jvp

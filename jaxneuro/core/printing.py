@@ -9,9 +9,9 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from .arrays import is_key
 from .checks import is_concrete
 from .constraints import Bounded, Frozen, Joined, Positive
-from .files import is_key
 
 _WIDTH, _MOST_ITEMS, _MOST_NUMBERS = 72, 12, 6
 

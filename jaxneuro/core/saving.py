@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
+from .arrays import floats_as_arrays, is_key
 from .checks import brief
-from .constraints import floats_as_arrays
-from .files import MALFORMED, is_key, read_arrays, write_arrays
+from .files import MALFORMED, read_arrays, write_arrays
 from .migrations import upgraded
 
 VERSION = 2

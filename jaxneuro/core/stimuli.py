@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PyTree, Real
 
+from .arrays import array_module
 from .checks import is_concrete, require, require_finite, require_positive
 from .clock import Instant, as_time
 from .constraints import Parameter, unwrap
@@ -60,7 +61,7 @@ class AbstractStimulus(eqx.Module):
 
 def _floats(name: str, value: Any) -> Any:
     if isinstance(value, list | tuple):
-        value = np.asarray(value) if is_concrete(value) else jnp.asarray(value)
+        value = array_module(value).asarray(value)
     require_finite(name, unwrap(value))
     return value if isinstance(value, eqx.Module) or eqx.is_inexact_array(value) else as_time(value)
 

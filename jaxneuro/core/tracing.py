@@ -18,7 +18,7 @@ import numpy as np
 from jax.extend.core import DebugInfo, Jaxpr, Literal
 from jaxtyping import Array, Bool, PyTree
 
-from .files import to_host
+from .arrays import to_host
 
 _ABOUT = DebugInfo("jaxneuro", "program", None, None)
 

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, PyTree
 
-from ..core.constraints import floats_as_arrays, unwrap
+from ..core.arrays import all_finite, floats_as_arrays, shapes_of
+from ..core.constraints import unwrap
 from ..core.stimuli import AbstractStimulus, as_stimulus
 from ..core.system import AbstractSystem, Time
 from .trace import State, starting_state
@@ -83,11 +84,11 @@ class Problem(eqx.Module):
         leaves = [r for r in per_leaf(rates, y, "vector_field") if r is not None]
         return [jnp.broadcast_to(r, x.shape).astype(x.dtype) for r, x in zip(leaves, moving)]
 
-    def finite(self, y: PyTree, ys: PyTree = None) -> Bool[Array, ""]:
+    def stayed_finite(self, y: PyTree, ys: PyTree = None) -> Bool[Array, ""]:
         # Samples of the state itself need no check of their own: a NaN in it never goes away.
         ys = ys if self.system.defines("observe") or self.system.defines("update") else None
         leaves = [x for x in (*self.split(y), *jax.tree.leaves(ys)) if eqx.is_inexact_array(x)]
-        return jnp.all(jnp.array([jnp.isfinite(x).all() for x in leaves], bool))
+        return all_finite(leaves)
 
     def ended(self, y: PyTree, residue: list[Array], steps: Any) -> State:
         """The state to go on from, some steps later."""
@@ -143,9 +144,6 @@ def per_leaf(result: PyTree, y: PyTree, method: str) -> list[Any]:
 def _rates(system: AbstractSystem, y: PyTree, drive_at: Callable, given: bool) -> list[Any]:
     """The shapes of the rates, leaf by leaf, or an error that says what does not fit."""
 
-    def shapes(tree: PyTree) -> PyTree:
-        return jax.tree.map(np.shape, tree)
-
     name = type(system).__name__
     try:
         drive = drive_at(jnp.zeros(()))
@@ -157,7 +155,7 @@ def _rates(system: AbstractSystem, y: PyTree, drive_at: Callable, given: bool) -
         if isinstance(error, jax.errors.JAXTypeError):
             raise
         raise ValueError(
-            f"{name} cannot take a {'given ' if given else ''}state of shape {shapes(y)} with a "
-            f"drive of shape {shapes(drive)}: {error}"
+            f"{name} cannot take a {'given ' if given else ''}state of shape {shapes_of(y)} with a "
+            f"drive of shape {shapes_of(drive)}: {error}"
         ) from error
     return per_leaf(rates, y, f"{name}.vector_field")

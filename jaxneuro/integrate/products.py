@@ -18,7 +18,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array
 
-JAX_VERSION = tuple(int(part) for part in jax.__version__.split(".")[:2])
+from ..core.platforms import JAX_VERSION
 
 
 def fast_products(function: Callable) -> Callable:

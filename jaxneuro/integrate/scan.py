@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, PyTree
 
+from ..core.arrays import count_scalars
 from ..core.tracing import opened
 from .products import fast_products, is_product
 from .solvers import Staggered
@@ -23,8 +24,8 @@ def run(stepper: Stepper, samples: int, every: int) -> tuple[Carry, PyTree]:
     length = chunk_length(steps, stepper.first.y)
     chunked = functools.partial(rollout, stepper, chunk, samples, every, length)
     # Without a gradient, chunks serve only to bound the memory of the inputs, and cost a copy.
-    trace = samples * scalars(jax.eval_shape(lambda: stepper.observe(stepper.first, inputs)))
-    if steps <= length or steps * scalars((inputs.held, inputs.white)) > max(trace, 2**16):
+    trace = samples * count_scalars(jax.eval_shape(lambda: stepper.observe(stepper.first, inputs)))
+    if steps <= length or steps * count_scalars((inputs.held, inputs.white)) > max(trace, 2**16):
         return chunked()
     # A cell's step is so long that small copies cost nothing beside it, and tracing it twice does.
     long = isinstance(stepper.solver, Staggered)
@@ -37,7 +38,7 @@ def run(stepper: Stepper, samples: int, every: int) -> tuple[Carry, PyTree]:
 
 def chunk_length(steps: int, y: PyTree) -> int:
     """A short run of a small system is one chunk, and recomputes nothing."""
-    return max(math.isqrt(steps), min(2**16 // max(scalars(y), 1), 512))
+    return max(math.isqrt(steps), min(2**16 // max(count_scalars(y), 1), 512))
 
 
 def recomputed(step: Callable) -> Callable:
@@ -93,10 +94,6 @@ def rollout(
     else:
         last, ys = _in_pieces(lambda w, n: one_chunk(w, n, every), first, samples, length // every)
     return last[0], ys
-
-
-def scalars(tree: PyTree) -> int:
-    return sum(math.prod(x.shape) for x in jax.tree.leaves(tree))
 
 
 def _in_pieces(run: Callable, carry: PyTree, total: int, size: int) -> tuple[PyTree, PyTree]:

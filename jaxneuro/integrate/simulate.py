@@ -10,9 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, PRNGKeyArray, PyTree
 
+from ..core.arrays import array_module
 from ..core.checks import is_concrete, require_count, unknown
 from ..core.clock import count_steps
 from ..core.constraints import unwrap
+from ..core.platforms import default_platform
 from ..core.system import AbstractSystem
 from ..core.tracing import reported
 from . import adaptive, layered, scan
@@ -82,7 +84,7 @@ def conclude(
     problem: Problem, ys: PyTree, final: State, ok: Array, samples: int, every: int
 ) -> Trace:
     """The trace of a run, or its error if the failure is concrete."""
-    counts = (np if is_concrete(ok) else jnp).arange(1, samples + 1)
+    counts = array_module(ok).arange(1, samples + 1)
     ts = problem.state.time + counts * (every * problem.state.dt)
     if is_concrete(ok) and not ok:
         raise _failure(problem, ts, ys)
@@ -118,7 +120,7 @@ def choose_engine(
         if layered.layers_of(stepper, solver) is not None:
             return Choice("layered", "the system is a chain of layers, and the step is fixed")
         try:
-            fused.fuse(stepper, platform or fused.default_platform(), members, forced=False)
+            fused.fuse(stepper, platform or default_platform(), members, forced=False)
         except UnfusableError as reason:
             return Choice("scan", str(reason))
         return Choice("fused", "the system is small, and the step is fixed")
@@ -164,7 +166,7 @@ def _run(
         else:
             y, ys, solved = adaptive.run(problem, solver, controller, samples, every)
             residue = [jnp.zeros_like(x) for x in problem.state.residue]
-    return ys, problem.ended(y, residue, samples * every), problem.finite(y, ys) & solved
+    return ys, problem.ended(y, residue, samples * every), problem.stayed_finite(y, ys) & solved
 
 
 def _fixed_steps(
@@ -182,7 +184,7 @@ def _fixed_steps(
         )
     try:
         # Enclosing vmaps are applied later, so the count of members is settled on lowering.
-        loop = fused.fuse(stepper, fused.default_platform(), sys.maxsize, forced)
+        loop = fused.fuse(stepper, default_platform(), sys.maxsize, forced)
     except UnfusableError as reason:
         if forced:
             raise ValueError(f"engine='fused' cannot run this: {reason}. Use 'auto'.") from None

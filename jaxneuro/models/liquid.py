@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..core.checks import is_concrete, require_finite
+from ..core.arrays import array_module
+from ..core.checks import require_finite
 from ..core.printing import readable
 from ..core.stimuli import Samples
 from ..integrate.simulate import simulate
@@ -57,7 +58,7 @@ def end_to_end(sequences: Any) -> tuple[Float[Array, "steps channels"], np.ndarr
             "sequences must be one or more arrays of shape (steps, channels), with the same "
             f"channels, but have shapes such as {sorted(set(shapes))[:3]}."
         )
-    xp = np if is_concrete(sequences) else jnp
+    xp = array_module(sequences)
     rows = sequences.reshape(-1, shapes[0][1]) if whole else xp.concatenate(sequences)
     require_finite("sequences", rows)
     return jnp.asarray(rows, float), np.array([shape[0] for shape in shapes])

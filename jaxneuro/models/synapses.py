@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Int, PRNGKeyArray
 
+from ..core.arrays import array_module
 from ..core.checks import is_concrete, require, require_finite
 from ..core.connectivity import Edges
 from ..core.constraints import Frozen, Joined, Parameter, constrain, positive_constant
@@ -161,7 +162,7 @@ class Declaration:
         weight = self._draw(kind, given, shape) if drawn else given.weight
         require_finite(f"{kind}'s weight", weight)
         columns = given._replace(weight=weight, target=given.target + self.count * receptor)
-        return Rows(*(_arrays(c).broadcast_to(c, shape).ravel() for c in columns))
+        return Rows(*(array_module(c).broadcast_to(c, shape).ravel() for c in columns))
 
     def _draw(self, kind: str, given: Rows, shape: tuple[int, ...]) -> Any:
         if self.key is None:
@@ -246,10 +247,6 @@ def _broadcast(subject: str, *columns: Any) -> tuple[int, ...]:
         raise ValueError(f"{subject} have shapes {shapes}, which do not broadcast.") from None
 
 
-def _arrays(column: Any) -> Any:
-    return np if is_concrete(column) else jnp
-
-
 def _stacked(parts: list[Rows]) -> Rows:
-    columns = [_arrays(column).concatenate(column) for column in zip(*parts)]
+    columns = [array_module(column).concatenate(column) for column in zip(*parts)]
     return Rows(*columns or np.zeros((len(Rows._fields), 0), int))

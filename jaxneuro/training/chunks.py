@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..core.files import to_host
+from ..core.arrays import to_host
 from .checkpoints import Keeper
 from .devices import chunk_size, gather, padded
 from .stages import Position, Stages

@@ -7,6 +7,8 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh
 
+from ..core.platforms import on_cpu
+
 MEMBERS = "members"
 CACHE = 2**24
 
@@ -29,15 +31,14 @@ def chunk_size(members: int, need: Callable[[int], int], resident: int, memory: 
     devices, hosts = jax.local_device_count(), jax.process_count()
     # Beyond these a device gains no speed, and a CPU loses some once its cache overflows.
     cached = min(max(CACHE // max(resident, 1), 1), 256)
-    on_cpu = jax.default_backend() == "cpu"
-    most = (cached if on_cpu else 65_536) * devices
+    most = (cached if on_cpu() else 65_536) * devices
     while True:
         chunks = hosts * -(-members // (most * hosts))
         size = -(-members // chunks)
         each = padded(size) // devices
         needed = need(each * devices)
         # So does training whose working memory is far beyond the cache.
-        if on_cpu and resident and each > 16 and needed > 4 * CACHE:
+        if on_cpu() and resident and each > 16 and needed > 4 * CACHE:
             most = max(4, each * CACHE // needed) * devices
             continue
         if needed <= memory:

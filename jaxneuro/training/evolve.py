@@ -11,13 +11,13 @@ import optax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
+from ..core.arrays import firm, floats_as_arrays
 from ..core.checks import is_concrete, require_count, require_positive
-from ..core.constraints import floats_as_arrays
 from ..core.tracing import reported
 from .checkpoints import Folder
 from .fit import FitResult, warn_of_trouble
 from .loops import long_loop
-from .objective import Objective, firm
+from .objective import Objective
 
 Model = TypeVar("Model")
 Vector = Float[Array, " parameters"]

@@ -11,13 +11,13 @@ import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
+from ..core.arrays import all_finite, firm, floats_as_arrays
 from ..core.checks import is_concrete, require, require_count
-from ..core.constraints import floats_as_arrays
 from ..core.printing import fields, readable
 from ..core.tracing import reported
 from .checkpoints import Folder
 from .loops import long_loop
-from .objective import Objective, finite, firm
+from .objective import Objective
 
 Model = TypeVar("Model")
 Optimiser = optax.GradientTransformation | Callable[[Any], optax.GradientTransformation]
@@ -150,7 +150,7 @@ class _Job(eqx.Module):
         (zero if it did), and how many did."""
         key = None if self.key is None else jax.random.fold_in(self.key, step)
         each = self.objective.each(jax.value_and_grad, params, key)
-        sound = jax.vmap(finite)(each)
+        sound = jax.vmap(all_finite)(each)
         kept = sound | ~sound.any()  # with none left, the failure must show
         each = jax.tree.map(lambda x: jnp.where(kept, x.T, 0).T, each)
         value, gradient = jax.tree.map(lambda x: x.sum(0) / kept.sum(), each)
@@ -181,8 +181,8 @@ def _step(i: Array, job: _Job, old: _Progress) -> _Progress:
         gradient, old.optimiser, old.params, trials=trials
     )
     params = job.objective.within_bounds(optax.apply_updates(old.params, updates))
-    evaluated = old.ok & finite((value, gradient))
-    ok = evaluated & finite(params)
+    evaluated = old.ok & all_finite((value, gradient))
+    ok = evaluated & all_finite(params)
     previous = optax.tree.where(evaluated, old.params, old.previous)
     largest = jnp.fmax(old.largest_loss, jnp.abs(value))
     pairs = zip(jax.tree.leaves(gradient), jax.tree.leaves(old.params))

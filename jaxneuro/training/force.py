@@ -3,12 +3,12 @@
 import dataclasses
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from ..core.arrays import replaced
 from ..core.checks import require_count
 from ..core.constraints import unwrap
 from ..integrate.simulate import simulate
@@ -88,7 +88,7 @@ def full_force(
         raise ValueError("full_force takes a mask of shape (steps,), the same for all outputs.")
     if student is None:
         empty = jnp.zeros(2 * unwrap(teacher.start).shape), None, None
-        student = _with(teacher, lambda n: (n.recurrent, n.feedback, n.plastic), empty)
+        student = replaced(lambda n: (n.recurrent, n.feedback, n.plastic), teacher, empty)
     if isinstance(state, State):
         state = dataclasses.replace(state, y=(state.y,) * 2, residue=state.residue * 2)
     elif state is not None:
@@ -122,7 +122,7 @@ def innate(
     require_count("repeats", repeats)
     rule, keys = OwnRates(_for_small_matrices(RLS(alpha))), jax.random.split(key)
     rule.plastic(network)
-    quiet = Watched(_with(network, lambda n: n.noise_size, None), _plastic_rates)
+    quiet = Watched(replaced(lambda n: n.noise_size, network, None), _plastic_rates)
     target = simulate(quiet, drive, duration=duration, dt=dt).ys
     starts = jax.random.uniform(keys[0], (repeats, *unwrap(network.start).shape), minval=-1)
     options |= {"trials": 1, "starts": starts, "repeats": repeats, "key": keys[1]}
@@ -131,10 +131,6 @@ def innate(
 
 def _plastic_rates(network: Any, state: Any) -> Any:
     return network.rates(state)[network.plastic.targets]
-
-
-def _with(network: RateNetwork, where: Any, new: Any) -> RateNetwork:
-    return eqx.tree_at(where, network, new, is_leaf=lambda x: x is None)
 
 
 def _for_small_matrices(rule: RLS) -> RLS:

@@ -10,8 +10,8 @@ import xarray as xr
 from jaxtyping import PyTree
 from xarray.core import indexing
 
+from ..core.arrays import from_host, is_key
 from ..core.constraints import Frozen
-from ..core.files import from_host, is_key
 from ..core.system import AbstractSystem
 from ..integrate.trace import Trace
 from .fit import FitResult, warn_of_trouble

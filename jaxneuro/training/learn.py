@@ -1,5 +1,6 @@
 """`learn`: apply an online rule while a system runs."""
 
+import dataclasses
 import warnings
 from typing import Any, Generic, TypeVar
 
@@ -10,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
+from ..core.arrays import floats_as_arrays
 from ..core.checks import is_concrete, require, require_count, require_positive
-from ..core.constraints import floats_as_arrays
 from ..core.mapping import AbstractMapping
 from ..core.printing import Words, fields, readable
 from ..core.system import AbstractSystem
@@ -175,15 +176,12 @@ def _require_suited(system: Any, rule: AbstractRule, lesson: Lesson, mix: Any, e
 def _require_updates(plan: online.Plan) -> None:
     if plan.lesson.has_gaps and is_concrete((plan.lesson.mask, plan.lead)):
         with jax.ensure_compile_time_eval():
-            taught = np.asarray(eqx.filter_jit(Lesson.taught)(_without_target(plan.lesson)))
+            lesson = dataclasses.replace(plan.lesson, target=None)
+            taught = np.asarray(eqx.filter_jit(Lesson.taught)(lesson))
         if not taught[plan.every - 1 - int(np.asarray(plan.lead)) :: plan.every].any():
             raise ValueError(
                 f"mask and warm_up leave none of the updates, which come every {plan.every} steps."
             )
-
-
-def _without_target(lesson: Lesson) -> Lesson:
-    return eqx.tree_at(lambda x: x.target, lesson, None, is_leaf=lambda x: x is None)
 
 
 def _lead(state: State, every: int) -> Any:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PyTree
 
+from ..core.arrays import array_module, shapes_of
 from ..core.checks import is_concrete, require, require_count
 from ..core.clock import MAX_STEPS, count_steps
 
@@ -98,11 +99,11 @@ class Lesson(eqx.Module):
         if self.firsts is None:
             raise ValueError("starts are the states that trials start from, so give trials too.")
         counts = sorted({np.size(self.firsts), np.size(self.firsts) * self.repeats})
-        shapes = jax.tree.map(np.shape, starts)
+        shapes = shapes_of(starts)
         if all(shapes != jax.tree.map(lambda x, n=n: (n, *x.shape), state) for n in counts):
             raise ValueError(
                 f"starts must stack {' or '.join(map(str, counts))} states of shape "
-                f"{jax.tree.map(np.shape, state)}, one for each trial, but has shape {shapes}."
+                f"{shapes_of(state)}, one for each trial, but has shape {shapes}."
             )
 
 
@@ -129,7 +130,7 @@ def _checked_mask(mask: Any, shape: tuple[int, ...]) -> Any:
 def _known(target: Any, mask: Any) -> Any:
     """The target, with zero for whatever is masked."""
     if mask is not None:
-        xp = np if is_concrete((target, mask)) else jnp
+        xp = array_module((target, mask))
         target = xp.where(mask.reshape(len(target), -1), target, 0)
     require("target", target, np.isfinite, "finite, unless mask= is false there")
     return target

@@ -13,8 +13,8 @@ from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Int, PyTree
 from tqdm import tqdm
 
+from ..core.arrays import from_host
 from ..core.checks import is_concrete
-from ..core.files import from_host
 from ..core.tracing import Traced, digest
 from .checkpoints import PROGRAM, Folder, keeping, program_digest
 

@@ -7,9 +7,10 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from ..core.constraints import floats_as_arrays, partition, project, unwrap
+from ..core.arrays import firm, floats_as_arrays, shapes_of
+from ..core.constraints import partition, project, unwrap
 
 
 class Drawn(eqx.Module):
@@ -34,7 +35,7 @@ class Objective(eqx.Module):
         )
         rows = {np.shape(x)[:1] for x in jax.tree.leaves(example)}
         if trials is not None and (len(rows) != 1 or rows & {(), (0,)}):
-            shapes = jax.tree.map(np.shape, example)
+            shapes = shapes_of(example)
             raise ValueError(
                 f"trials must all have one row for each trial, but have shapes {shapes}."
             )
@@ -77,12 +78,3 @@ class Objective(eqx.Module):
             trials = trials.draw(own)
         keys = None if key is None else jax.random.split(key, len(jax.tree.leaves(trials)[0]))
         return jax.vmap(one, (None, 0, 0))(params, (trials,), keys)
-
-
-def firm(tree: PyTree) -> PyTree:
-    """Arrays of definite types. A weak type would change in a loop's first step."""
-    return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), tree)
-
-
-def finite(tree: PyTree) -> Bool[Array, ""]:
-    return jnp.stack([jnp.isfinite(x).all() for x in jax.tree.leaves(tree)]).all()

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PyTree
 
+from ..core.arrays import all_finite, replaced, shapes_of
 from ..core.memory import require_memory
 from ..integrate.problem import Problem
 from ..integrate.products import fast_products
@@ -144,7 +145,7 @@ def begin(
 ) -> tuple[tuple[Stepper, PyTree, Array], Progress]:
     """The rest of the `Job`, and where it starts. With `restart`, so do all trials."""
     earlier, rule, lesson = problem.state.learning, plan.rule, plan.lesson
-    problem = eqx.tree_at(lambda p: p.state.learning, problem, None, is_leaf=lambda x: x is None)
+    problem = replaced(lambda p: p.state.learning, problem, None)
     stepper = Stepper(problem.resolve(), solver)
     state, system, dtype = stepper.problem.state, stepper.problem.system, stepper.problem.dtype
     if plan.starts is not None:
@@ -173,7 +174,7 @@ def begin(
 
 
 def _require_width(prediction: Any, target: Any) -> None:
-    if np.shape(target)[1:] != jax.tree.map(jnp.shape, prediction):
+    if np.shape(target)[1:] != shapes_of(prediction):
         raise ValueError(
             f"target must have shape (steps, {np.size(prediction)}), but has {np.shape(target)}."
         )
@@ -193,12 +194,9 @@ def _tested(plan: Plan) -> Any:
 
 
 def _resumed(earlier: Learning, state: State, memory: PyTree, run: Run) -> tuple[PyTree, Run]:
-    def alike(a: PyTree, b: PyTree) -> bool:
-        return jax.tree.map(jnp.shape, a) == jax.tree.map(jnp.shape, b)
-
-    if not alike((earlier.memory, earlier.fed_back), (memory, run.fed_back)):
+    if shapes_of((earlier.memory, earlier.fed_back)) != shapes_of((memory, run.fed_back)):
         raise ValueError("state holds another rule's memory. Pass state.y to start afresh.")
-    clamp = earlier.clamp if alike(earlier.clamp, run.clamp) else run.clamp
+    clamp = earlier.clamp if shapes_of(earlier.clamp) == shapes_of(run.clamp) else run.clamp
     unbroken = Run(run.carry, earlier.fed_back, clamp)
     return earlier.memory, _where(jnp.equal(earlier.steps, state.steps), unbroken, run)
 
@@ -245,10 +243,10 @@ def end(job: Job, last: Progress) -> tuple[State, Bool[Array, ""], Float[Array, 
     state = problem.ended(*run.carry, plan.lesson.steps)
     phase = jnp.add(plan.lead, plan.lesson.steps) % plan.every
     learning = Learning(last.memory, run.fed_back, state.steps, phase, run.clamp)
-    state = eqx.tree_at(lambda s: s.learning, state, learning, is_leaf=lambda x: x is None)
-    finite = jnp.array([jnp.isfinite(x).all() for x in jax.tree.leaves(last.weights)]).all()
+    state = replaced(lambda s: s.learning, state, learning)
+    finite = all_finite(last.weights)
     error = None if plan.lesson.target is None else _test(job, last)
-    return state, problem.finite(run.carry.y) & finite, error
+    return state, problem.stayed_finite(run.carry.y) & finite, error
 
 
 def _test(job: Job, last: Progress) -> Float[Array, ""]:

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int, PRNGKeyArray, PyTree
 
+from ..core.arrays import floats_as_arrays, shapes_of
 from ..core.checks import is_concrete, require_count
 from ..core.clock import Instant
-from ..core.constraints import floats_as_arrays, unwrap
+from ..core.constraints import unwrap
 from ..core.mapping import AbstractMapping, Batch, Sample, as_samples, require_rows
 from ..core.tracing import reported
 from ..integrate.products import fast_products
@@ -125,7 +126,7 @@ def _begin(
         )
     memory = rule.init(job.model, moment)
     if state.learning is not None:
-        if jax.tree.map(jnp.shape, state.learning) != jax.tree.map(jnp.shape, memory):
+        if shapes_of(state.learning) != shapes_of(memory):
             raise ValueError("state holds another rule's memory. Leave it out to start afresh.")
         memory = state.learning
     kept = lesson.steps // save_every

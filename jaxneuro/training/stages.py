@@ -13,7 +13,7 @@ import jax
 import jax.core
 from jax.extend.core import Jaxpr, Literal
 
-from ..core.files import from_host, is_key
+from ..core.arrays import from_host, is_key
 from ..core.tracing import Program
 from .devices import local_mesh
 from .loops import is_long_loop, stretches

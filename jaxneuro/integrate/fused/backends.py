@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from ..products import JAX_VERSION
+from ...core.platforms import JAX_VERSION
 from .nodes import UnfusableError
 from .scalars import Program
 

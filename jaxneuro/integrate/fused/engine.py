@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PyTree
 
+from ...core.platforms import default_platform
 from ..scan import rollout
 from ..stepper import Carry, Stepper
 from .backends import Mosaic
@@ -51,9 +52,3 @@ def kernel_chunk(loop: Loop, forced: bool) -> Callable:
 def has_kernels() -> bool:
     """Whether the default device is a GPU that Mosaic GPU supports."""
     return default_platform() == "cuda" and Mosaic.available()
-
-
-def default_platform() -> str:
-    """The name under which JAX lowers for its default device."""
-    nvidia = "nvidia" in jax.local_devices()[0].device_kind.lower()
-    return "cuda" if nvidia else jax.default_backend()

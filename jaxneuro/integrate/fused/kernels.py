@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from ..scan import scalars
+from ...core.arrays import count_scalars
 from .backends import AbstractBackend, Rows
 from .loop import Loop, Operands, pick
 
@@ -44,7 +44,7 @@ def backward(
     # The rounding residue has no gradient, and need not be carried.
     carried = sorted(step_back.reads(3) | step_back.writes(1) | observe_back.writes(1))
     results = Operands(*map(pick, loop.shapes, wanted._replace(carry=[True] * split)))
-    size = Operands(*map(scalars, results))
+    size = Operands(*map(count_scalars, results))
 
     def kernel(
         params: Any, tape: Any, xs: Any, zs: Any, final_bar: Any, ys_bar: Any, zeros: Any, *out: Any
@@ -130,7 +130,9 @@ def _advance(
 
     if taped is None:
         return backend.launch(
-            sampling, [(scalars(loop.shapes.carry),), (samples, scalars(loop.sample))], *packed
+            sampling,
+            [(count_scalars(loop.shapes.carry),), (samples, count_scalars(loop.sample))],
+            *packed,
         )
     return backend.launch(taping, [(samples * every + 1, len(taped))], *packed)
 
@@ -161,14 +163,14 @@ def _pack(arrays: Sequence[Array], leading: tuple[int, ...], members: int, dtype
     """Arrays of shape (members, *leading, ...) as one of shape (*leading, rows, members)."""
     flat = [a.reshape(members, *leading, a.size // members // math.prod(leading)) for a in arrays]
     # A kernel's array cannot be empty.
-    flat = flat if scalars(flat) else [jnp.zeros((members, *leading, 1), dtype)]
+    flat = flat if count_scalars(flat) else [jnp.zeros((members, *leading, 1), dtype)]
     return jnp.moveaxis(jnp.concatenate(flat, -1), 0, -1)
 
 
 def _unpack(
     packed: Array, like: Sequence[jax.ShapeDtypeStruct], leading: tuple[int, ...]
 ) -> list[Array]:
-    packed, edges = jnp.moveaxis(packed, -1, 0), np.cumsum([0, *(scalars([a]) for a in like)])
+    packed, edges = jnp.moveaxis(packed, -1, 0), np.cumsum([0, *map(count_scalars, like)])
     return [
         packed[..., begin:end].reshape(len(packed), *leading, *a.shape)
         for a, begin, end in zip(like, edges, edges[1:])

@@ -9,7 +9,8 @@ import jax.core
 import jax.numpy as jnp
 from jaxtyping import Array, PyTree
 
-from ..scan import scalars, scan_chunk
+from ...core.arrays import count_scalars
+from ..scan import scan_chunk
 from .nodes import UnfusableError
 from .scalars import Program
 from .stages import Stage, as_floats
@@ -101,7 +102,7 @@ def pick(items: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
 
 
 def _require_small(arrays: Sequence[Any], limit: int) -> None:
-    if scalars(arrays) > limit:
+    if count_scalars(arrays) > limit:
         raise UnfusableError(
             f"the system has more than {MAX_SCALARS} state variables or parameters"
         )

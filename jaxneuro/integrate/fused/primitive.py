@@ -20,8 +20,8 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array
 
-from ..products import JAX_VERSION
-from ..scan import scalars
+from ...core.arrays import count_scalars
+from ...core.platforms import JAX_VERSION
 from . import kernels
 from .backends import AbstractBackend, Mosaic, Xla
 from .loop import Loop, Operands, pick
@@ -42,7 +42,7 @@ def choose_backend(loop: Loop, platform: str, members: int, forced: bool) -> Abs
         raise UnfusableError("there are too few members to fill a CPU's vectors")
     if loop.of_scalars:
         raise UnfusableError("the state is made of scalars, which the scan already runs as vectors")
-    if scalars(loop.shapes.params) > 56:
+    if count_scalars(loop.shapes.params) > 56:
         raise UnfusableError("a CPU is faster with this many parameters as matrices")
     return Xla(members)
 

@@ -17,7 +17,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from ...core.files import is_key
+from ...core.arrays import is_key
 from ..products import Factor
 from .indexing import INDEXING, index, move
 from .nodes import Nodes, Operation, UnfusableError, evaluate, live_equations, numbered

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
-from ...core.files import is_key
+from ...core.arrays import is_key
 from ...core.tracing import apply, opened, variables
 from .nodes import UnfusableError, live_equations
 

@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
-from ...core.checks import is_concrete, require_count, require_shape
+from ...core.arrays import array_module, floats_as_arrays
+from ...core.checks import require_count, require_shape
 from ...core.connectivity import linear_map
-from ...core.constraints import Joined, Tied, floats_as_arrays, unwrap
+from ...core.constraints import Joined, Tied, unwrap
 from ...core.matrices import conjugate_gradients
 from ...core.names import Names, Populations
 from ...core.printing import fields
@@ -262,6 +263,6 @@ def _stack(*leaves: Any) -> Any:
         if any(x != leaves[0] for x in leaves):
             raise ValueError(f"Cells in a list may differ in floats only, but have {leaves[:3]}.")
         return leaves[0]
-    arrays = np if is_concrete(leaves) else jnp
-    stacked = arrays.stack(arrays.broadcast_arrays(*leaves))
+    xp = array_module(leaves)
+    stacked = xp.stack(xp.broadcast_arrays(*leaves))
     return stacked if isinstance(leaves[0], np.ndarray) else jnp.asarray(stacked)
