@@ -40,6 +40,23 @@ def require_positive(name: str, value: Any) -> None:
     require(name, value, lambda x: np.isfinite(x) & (x > 0), "positive and finite")
 
 
+def require_nonnegative(name: str, value: Any) -> None:
+    require(name, value, lambda x: x >= 0, "zero or more")
+    require_finite(name, value)
+
+
+def require_fraction(name: str, value: Any) -> None:
+    require(name, value, lambda x: (x >= 0) & (x <= 1), "from 0 to 1")
+
+
+def require_positive_fraction(name: str, value: Any) -> None:
+    require(name, value, lambda x: (x > 0) & (x <= 1), "above 0 and at most 1")
+
+
+def require_mask(mask: Any) -> None:
+    require("mask", mask, lambda x: (x == 0) | (x == 1), "true or false")
+
+
 def require_count(name: str, value: Any, least: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"{name} must be a whole number, {least} or more, but is {value!r}.")
@@ -50,6 +67,14 @@ def require_shape(name: str, value: Any, shape: tuple[int, ...]) -> None:
     found = np.shape(value)
     if len(found) > len(shape) or any(a not in (1, b) for a, b in zip(found[::-1], shape[::-1])):
         raise ValueError(f"{name} has shape {found}, but must be a scalar or have shape {shape}.")
+
+
+def require_matrix(name: str, value: Any, rows: int | str, columns: int | str) -> None:
+    """Raise unless `value` is finite and of just this shape. A word stands for any length."""
+    require_finite(name, value)
+    found, wanted = np.shape(value), (rows, columns)
+    if len(found) != 2 or any(not isinstance(n, str) and n != m for n, m in zip(wanted, found)):
+        raise ValueError(f"{name} must have shape ({rows}, {columns}), but has {found}.")
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> ValueError:

@@ -10,7 +10,15 @@ import paramax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PyTree
 
 from .arrays import floats_as_arrays
-from .checks import is_concrete, require, require_finite, require_positive, require_shape
+from .checks import (
+    is_concrete,
+    require,
+    require_finite,
+    require_mask,
+    require_nonnegative,
+    require_positive,
+    require_shape,
+)
 
 T = TypeVar("T")
 
@@ -43,7 +51,7 @@ class Positive(paramax.AbstractUnwrappable[Array]):
         require_positive("A Positive value", value)
         self.log = jnp.log(_floats("A Positive value", value))
         if np.any(lower) or np.isfinite(upper).any():
-            require("lower", lower, lambda low: low >= 0, "zero or more")
+            require_nonnegative("lower", lower)
             constrain(value, lower=lower, upper=upper)  # for its checks
             high = _log_inside(upper, -1)
             low = jnp.minimum(_log_inside(lower, 1), high)
@@ -92,7 +100,7 @@ class Masked(paramax.AbstractUnwrappable[Array]):
 
     def __init__(self, value: Parameter, mask: Any) -> None:
         require_shape("mask", mask, jnp.shape(unwrap(value)))
-        require("mask", mask, lambda m: (m == 0) | (m == 1), "true or false")
+        require_mask(mask)
         self.value, self.mask = value, jnp.asarray(mask, bool)
 
     def unwrap(self) -> Float[Array, "..."]:
@@ -160,7 +168,7 @@ def constrain(
         require_shape(name, constraint, shape)
     require_finite("value", value)
     require("sign", sign, lambda s: np.isin(s, (-1, 0, 1)), "1, -1 or 0")
-    require("mask", mask, lambda m: (m == 0) | (m == 1), "true or false")
+    require_mask(mask)
     absent = ~np.asarray(mask, bool)
     lower = np.where(np.equal(sign, 1), np.maximum(lower, 0), lower)
     upper = np.where(np.equal(sign, -1), np.minimum(upper, 0), upper)

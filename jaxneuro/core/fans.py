@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from .checks import require, require_count, require_finite, require_shape
+from .checks import require, require_count, require_finite, require_positive_fraction, require_shape
 from .constraints import Parameter, unwrap
 from .memory import require_memory
 
@@ -52,7 +52,7 @@ class FanIn(eqx.Module):
 
         It takes one from each of as many equal stretches, so that none is taken twice.
         """
-        require("density", density, lambda p: (p > 0) & (p <= 1), "above 0 and at most 1")
+        require_positive_fraction("density", density)
         fan, keys = max(round(density * len(sources)), 1), jax.random.split(key, 3)
         shape = fan, len(targets)
         require_memory(f"{fan:,} inputs to {shape[1]:,} units", 24 * fan * shape[1], _SMALLER)

@@ -10,7 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from ..core.checks import is_concrete, require, require_count, require_finite, require_shape
+from ..core.checks import (
+    is_concrete,
+    require,
+    require_count,
+    require_finite,
+    require_matrix,
+    require_positive_fraction,
+    require_shape,
+)
 from ..core.connectivity import Connections, Dense, linear_map
 from ..core.constraints import Frozen, Masked, Parameter, constant, positive_constant, unwrap
 from ..core.fans import FanIn
@@ -61,9 +69,11 @@ class RateNetwork(AbstractSystem):
             if (shape := jax.eval_shape(lambda p=part: _as_map(p).matrix()).shape) != (units,) * 2:
                 raise ValueError(f"recurrent must have shape {(units, units)}, but has {shape}.")
             require_finite("recurrent", unwrap(part) if eqx.is_array(unwrap(part)) else 0)
-        _require_weights("feedback", feedback, (outputs, units))
-        _require_weights("readout", readout, (units if taps is None else len(taps), outputs))
-        _require_weights("inputs", inputs, (*np.shape(unwrap(inputs))[:1], units))
+        if feedback is not None:
+            require_matrix("feedback", unwrap(feedback), outputs, units)
+        require_matrix("readout", unwrap(readout), units if taps is None else len(taps), outputs)
+        if inputs is not None:
+            require_matrix("inputs", unwrap(inputs), "channels", units)
         if taps is not None:
             require("taps", taps, lambda i: np.isin(i, range(units)), f"from 0 to {units - 1}")
         self.recurrent, self.feedback, self.readout = recurrent, feedback, readout
@@ -235,15 +245,8 @@ def _as_map(weights: Any) -> Any:
     return Dense(jnp.asarray(plain)) if eqx.is_array(plain) else plain
 
 
-def _require_weights(name: str, weights: Any, shape: tuple[int, ...]) -> None:
-    if (plain := unwrap(weights)) is not None:
-        require_finite(name, plain)
-        if np.shape(plain) != shape:
-            raise ValueError(f"{name} must have shape {shape}, but has {np.shape(plain)}.")
-
-
 def _random_matrix(units: int, density: float, gain: Any, *keys: PRNGKeyArray) -> Masked:
-    require("density", density, lambda p: (p > 0) & (p <= 1), "above 0 and at most 1")
+    require_positive_fraction("density", density)
     require_memory(f"A matrix for {units:,} units", 13 * units**2, "Use sparse=True.")
     mask = jax.random.bernoulli(keys[0], density, (units, units))
     weights = gain / (density * units) ** 0.5 * jax.random.normal(keys[1], mask.shape)

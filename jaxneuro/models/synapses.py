@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Int, PRNGKeyArray
 
 from ..core.arrays import array_module
-from ..core.checks import is_concrete, require, require_finite
+from ..core.checks import is_concrete, require, require_finite, require_mask, require_nonnegative
 from ..core.connectivity import Edges
 from ..core.constraints import Frozen, Joined, Parameter, constrain, positive_constant
 from ..core.graphs import components
@@ -127,7 +127,7 @@ class Declaration:
         parts = []
         for g in groups:
             if not callable(g.conductance):
-                require("Electrical.conductance", g.conductance, lambda x: x >= 0, "zero or more")
+                require_nonnegative("Electrical.conductance", g.conductance)
             a, b, mask = self._ends(g.a, g.b, g.mask, junctions=True)
             given = Rows(a, b, g.conductance, 1, g.fixed, _labels(g.tie), g.lower, g.upper, mask)
             parts.append(self._flat("Electrical", given))
@@ -147,7 +147,7 @@ class Declaration:
 
     def _ends(self, pre: Any, post: Any, mask: Any, junctions: bool) -> tuple[Any, Any, Any]:
         a, b = self.names.index(pre), self.names.index(post)
-        require("mask", mask, lambda m: (m == 0) | (m == 1), "true or false")
+        require_mask(mask)
         if not self.names.names_a_population(pre) and not self.names.names_a_population(post):
             return a, b, mask
         a, b = a.reshape(-1, 1), b.ravel()

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from ..core.checks import require, require_positive
+from ..core.checks import require_nonnegative, require_positive
 from ..integrate.simulate import simulate
 from ..integrate.trace import Trace
 from .loop import ClosedLoop, LoopSample
@@ -32,7 +32,7 @@ class Task(eqx.Module):
 
     def __check_init__(self) -> None:
         require_positive("dt", self.dt)
-        require("effort", self.effort, lambda x: x >= 0, "zero or more")
+        require_nonnegative("effort", self.effort)
 
     def run(self, loop: ClosedLoop, draw: Any, duration: float, key: Any = None) -> Trace:
         state = loop.start(self.start(draw))

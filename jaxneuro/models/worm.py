@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import paramax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..core.checks import require, require_finite, require_shape
+from ..core.checks import require_finite, require_nonnegative, require_shape
 from ..core.constraints import Parameter, constant, positive_constant, unwrap
 from ..core.system import Time
 from .fields import GaussianField, Position, length, points
@@ -28,7 +28,7 @@ class Jitter(eqx.Module):
     tau: Parameter
 
     def __init__(self, sd: Any, tau: Any = 1.0) -> None:
-        require("Jitter.sd", unwrap(sd), lambda x: x >= 0, "zero or more")
+        require_nonnegative("Jitter.sd", unwrap(sd))
         self.sd, self.tau = constant("Jitter.sd", sd), positive_constant("Jitter.tau", tau)
 
     def after(self, value: Scalar, dt: float, key: PRNGKeyArray) -> Scalar:
@@ -134,7 +134,7 @@ class Worm(AbstractBody):
             raise ValueError("sensor_noise and turning_noise must be Jitter(sd, tau).")
         self.sensor_noise, self.turning_noise, self.sideways = sensor_noise, turning_noise, sideways
         if pirouettes is not None:
-            require("pirouettes", unwrap(pirouettes), lambda x: x >= 0, "zero or more")
+            require_nonnegative("pirouettes", unwrap(pirouettes))
         self.pirouettes = None if pirouettes is None else constant("pirouettes", pirouettes)
 
     def placed(self, position: Any, heading: Any = 0.0) -> WormState:
@@ -148,7 +148,7 @@ class Worm(AbstractBody):
         require_finite("position", position)
         if self.radius is not None:
             spare = unwrap(self.radius) - length(position)
-            require("The dish's radius less the position's", spare, lambda x: x >= 0, "0 or more")
+            require_nonnegative("The dish's radius less the position's", spare)
         noises = (None if x is None else zero for x in (self.sensor_noise, self.turning_noise))
         return WormState(position, heading, zero, zero, zero, self._distance(position), *noises)
 

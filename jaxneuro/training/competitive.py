@@ -8,17 +8,20 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from ..core.checks import is_concrete, require, require_count, require_positive, unknown
+from ..core.checks import (
+    is_concrete,
+    require,
+    require_count,
+    require_positive,
+    require_positive_fraction,
+    unknown,
+)
 from ..core.mapping import as_labels
 from ..models.classics.art import ART1, AbstractART, Categories, FuzzyARTMAP
 from ..models.classics.maps import CorticalMap, SelfOrganisingMap
 from .lessons import Lesson
 from .rules import Moment
 from .samples import AbstractSampleRule
-
-
-def _require_share(name: str, value: Any) -> None:
-    require(name, value, lambda x: (x > 0) & (x <= 1), "above 0 and at most 1")
 
 
 def _require_kind(rule: Any, model: Any, kind: type, name: str) -> None:
@@ -62,8 +65,8 @@ class Kohonen(AbstractSampleRule):
     decay: str = eqx.field(static=True, default="exponential")
 
     def __check_init__(self) -> None:
-        _require_share("rate", self.rate)
-        _require_share("final_rate", self.final_rate)
+        require_positive_fraction("rate", self.rate)
+        require_positive_fraction("final_rate", self.final_rate)
         for name in ("radius", "final_radius", "steps"):
             if getattr(self, name) is not None:
                 require_positive(name, getattr(self, name))
@@ -114,7 +117,7 @@ class Resonance(AbstractSampleRule):
     capacity: int | None = eqx.field(static=True, default=None)
 
     def __check_init__(self) -> None:
-        _require_share("rate", self.rate)
+        require_positive_fraction("rate", self.rate)
         if self.capacity is not None:
             require_count("capacity", self.capacity)
 

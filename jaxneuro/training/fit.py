@@ -12,7 +12,7 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from ..core.arrays import all_finite, firm, floats_as_arrays
-from ..core.checks import is_concrete, require, require_count
+from ..core.checks import is_concrete, require_count, require_nonnegative
 from ..core.printing import fields, readable
 from ..core.tracing import reported
 from .checkpoints import Folder
@@ -83,7 +83,7 @@ def fit(
     """
     require_count("steps", steps)
     if not callable(learning_rate):
-        require("learning_rate", learning_rate, lambda r: np.isfinite(r) & (r >= 0), "zero or more")
+        require_nonnegative("learning_rate", learning_rate)
     objective, params = Objective.of(model, loss, args, trials)
     job = _Job(objective, optimiser, floats_as_arrays(learning_rate), key)
     inputs = {"model": model, "data": (args, trials), "learning_rate": learning_rate, "key": key}

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from ..core.arrays import floats_as_arrays
-from ..core.checks import is_concrete, require, require_count, require_positive
+from ..core.checks import is_concrete, require_count, require_fraction, require_positive
 from ..core.mapping import AbstractMapping
 from ..core.printing import Words, fields, readable
 from ..core.system import AbstractSystem
@@ -165,7 +165,7 @@ def _require_suited(system: Any, rule: AbstractRule, lesson: Lesson, mix: Any, e
     if lesson.target is None and (rule.supervised or mix is not None):
         raise ValueError(f"{name if mix is None else 'mix'} needs a target.")
     if mix is not None:
-        require("mix", mix, lambda share: (share >= 0) & (share <= 1), "from 0 to 1")
+        require_fraction("mix", mix)
         if not hasattr(system, "fed"):
             raise ValueError(
                 f"mix needs a system with fed(t, state, drive, output), which this "

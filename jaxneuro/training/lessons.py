@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PyTree
 
 from ..core.arrays import array_module, shapes_of
-from ..core.checks import is_concrete, require, require_count
+from ..core.checks import is_concrete, require, require_count, require_mask
 from ..core.clock import MAX_STEPS, count_steps
 
 
@@ -121,7 +121,7 @@ def _checked_mask(mask: Any, shape: tuple[int, ...]) -> Any:
     mask = np.asarray(mask) if is_concrete(mask) else mask
     if mask.shape not in (shape[:1], (shape[0], 1), shape):
         raise ValueError(f"mask must have shape {shape[:1]} or {shape}, but has {mask.shape}.")
-    require("mask", mask, lambda m: (m == 0) | (m == 1), "true or false")
+    require_mask(mask)
     mask = mask.astype(bool).reshape(shape[0], -1)
     alike = mask.shape[1] == 1 or (is_concrete(mask) and (mask == mask[:, :1]).all())
     return mask[:, 0] if alike else mask

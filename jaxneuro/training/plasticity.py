@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float
 
-from ..core.checks import is_concrete, require, require_positive, unknown
+from ..core.checks import is_concrete, require, require_nonnegative, require_positive, unknown
 from ..models.cells.spiking_network import Counts
 from .rules import AbstractRule, Moment
 
@@ -72,7 +72,7 @@ class STDP(AbstractSpikeRule):
         for name in ("upper", "tau_plus", "tau_minus"):
             require_positive(name, getattr(self, name))
         for name in ("potentiation", "depression"):
-            require(name, getattr(self, name), lambda x: x >= 0, "zero or more")
+            require_nonnegative(name, getattr(self, name))
 
     def plastic(self, system: Any) -> Weights:
         weights = super().plastic(system)

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PyTree
 
-from ..core.checks import require, require_count, require_positive
+from ..core.checks import require, require_count, require_nonnegative, require_positive
 from ..integrate.products import fast_products
 from .factors import summed, there_and_back
 from .rules import AbstractRule, Moment
@@ -177,7 +177,7 @@ class Delta(AbstractRegression):
     tau: Any = None
 
     def __check_init__(self) -> None:
-        require("rate", self.rate, lambda rate: rate >= 0, "zero or more")
+        require_nonnegative("rate", self.rate)
         if self.tau is not None:
             require_positive("tau", self.tau)
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from ..core.checks import is_concrete, require, require_count
+from ..core.checks import is_concrete, require_count, require_fraction
 from ..core.clock import count_steps
 from ..core.constraints import unwrap
 from ..core.stimuli import Samples
@@ -52,7 +52,7 @@ class Practice(AbstractRule):
 
     def __check_init__(self) -> None:
         for name, share in {"rate": self.rate, "feel": self.feel}.items():
-            require(name, share, lambda x: (x >= 0) & (x <= 1), "from 0 to 1")
+            require_fraction(name, share)
 
     def plastic(self, system: Speaker) -> tuple[Array, Array]:
         return system.feedforward, system.felt_targets

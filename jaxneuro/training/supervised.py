@@ -5,11 +5,16 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jaxtyping import Array, Float
 
-from ..core.checks import is_concrete, require, require_count, unknown
+from ..core.checks import (
+    is_concrete,
+    require_count,
+    require_fraction,
+    require_nonnegative,
+    unknown,
+)
 from ..core.mapping import Batch, as_labels, as_samples, require_rows
 from ..models.classics.units import Feedforward, LinearUnits
 from .fit import FitResult, fit
@@ -45,7 +50,7 @@ def backprop(
     """
     if loss not in LOSSES:
         raise unknown("loss", loss, LOSSES)
-    require("decay", decay, lambda x: np.isfinite(x) & (x >= 0), "zero or more")
+    require_nonnegative("decay", decay)
     samples, outputs = network.checked(samples), network.layers[-1].weight.shape[0]
     if loss == "classes":
         target = as_labels("target", target, len(samples), max(outputs, 2))
@@ -53,7 +58,7 @@ def backprop(
     if loss != "classes":
         require_rows("target", target := as_samples("target", target, outputs), len(samples))
     if loss == "binary":
-        require("target", target, lambda x: (x >= 0) & (x <= 1), "from 0 to 1")
+        require_fraction("target", target)
     return fit(network, _loss, samples, target, 1.0 * decay, loss, steps=steps, **options)
 
 

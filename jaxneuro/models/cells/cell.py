@@ -11,7 +11,7 @@ import numpy as np
 import paramax
 from jaxtyping import Array, Float, PyTree
 
-from ...core.checks import require, require_shape, unknown
+from ...core.checks import require, require_nonnegative, require_shape, unknown
 from ...core.constraints import Bounded, Frozen, Parameter, constant, positive_constant, unwrap
 from ...core.system import AbstractSystem, Time
 from ...integrate.solvers import Staggered
@@ -240,7 +240,7 @@ def compartments(name: str, sites: Any, count: int = 1) -> np.ndarray:
 
 
 def _conductance(name: str, value: Any, shape: tuple[int, ...]) -> Parameter:
-    require(name, unwrap(value), lambda g: np.isfinite(g) & (g >= 0), "zero or more, and finite")
+    require_nonnegative(name, unwrap(value))
     require_shape(name, unwrap(value), shape)
     if isinstance(value, paramax.AbstractUnwrappable):
         return value

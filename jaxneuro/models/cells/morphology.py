@@ -9,7 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 
-from ...core.checks import require, require_count, require_positive, require_shape, unknown
+from ...core.checks import (
+    require,
+    require_count,
+    require_fraction,
+    require_positive,
+    require_shape,
+    unknown,
+)
 from ...core.printing import readable
 from ...integrate.trees import Parents
 
@@ -133,7 +140,7 @@ class Morphology(eqx.Module):
 
     def site(self, region: str, fraction: float = 1.0) -> int:
         """The compartment at a fraction of the way from the root to a region's farthest point."""
-        require("fraction", fraction, lambda x: (x >= 0) & (x <= 1), "from 0 to 1")
+        require_fraction("fraction", fraction)
         distance, inside = np.asarray(self.distance), self.shares[self._number(region)] > 0
         path = [int(np.where(inside, distance, -1).argmax())]
         while path[-1]:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from ...core.checks import require
+from ...core.checks import require_nonnegative
 from ...core.connectivity import Connections
 from ...core.constraints import Parameter, constant, unwrap
 from ...core.names import Names
@@ -98,7 +98,7 @@ def chemical(group: Synapses, sites: Sites, declaration: Declaration) -> Project
     if not isinstance(group.release, AbstractRelease):
         raise ValueError(f"release must be one such as SpikeTriggered(), not {group.release!r}.")
     if not callable(group.conductance):
-        require("Synapses.conductance", group.conductance, lambda g: g >= 0, "zero or more")
+        require_nonnegative("Synapses.conductance", group.conductance)
     limits = {"mask": group.mask, "fixed": group.fixed, "tie": group.tie, "upper": group.upper}
     declared = Chemical(group.pre, group.post, group.conductance, sign=1, **limits)
     rows = declaration.chemical([declared])[2]

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ...core.checks import require, require_count, require_shape
+from ...core.checks import require, require_count, require_nonnegative, require_shape
 from ...core.constraints import Parameter, constant, positive_constant, unwrap
 from ...core.system import AbstractSystem, Time
 
@@ -54,7 +54,7 @@ class AbstractSpiking(AbstractSystem):
         for check, values in ((positive_constant, positive), (constant, others)):
             for name, value in values.items():
                 setattr(self, name, check(name, value, self.shape))
-        require("refractory", unwrap(self.refractory), lambda x: x >= 0, "zero or more")
+        require_nonnegative("refractory", unwrap(self.refractory))
         span = unwrap(self.threshold) - unwrap(self.reset)
         require("threshold - reset", span, lambda x: x > 0, "positive")
 

@@ -8,7 +8,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ...core.checks import require, require_count, require_finite, require_shape
+from ...core.checks import (
+    require_count,
+    require_matrix,
+    require_positive_fraction,
+    require_shape,
+)
 from ...core.constraints import Masked, Parameter, positive_constant, unwrap
 from ...core.system import AbstractSystem, Time
 from .spiking import AbstractSpiking, SpikingSample, SpikingState
@@ -105,7 +110,7 @@ class SpikingNetwork(AbstractSystem):
         Weights are normal with SD gain / (density sqrt(cells) tau). If `balanced`, those onto each
         cell are shifted to add up to zero. Feedback is uniform, and the readout starts at zero.
         """
-        require("density", density, lambda p: (p > 0) & (p <= 1), "above 0 and at most 1")
+        require_positive_fraction("density", density)
         require_count("outputs", outputs)
         (count,), keys = cls(cells).cells.shape, jax.random.split(key, 3)
         mask = jax.random.bernoulli(keys[0], density, (count, count))
@@ -192,14 +197,11 @@ def _jumped(x: Filter, by: Any) -> Filter:
     return [x[0] + by, *x[1:]] if x else []
 
 
-def _matrix(name: str, value: Any, *shape: int | str) -> Any:
+def _matrix(name: str, value: Any, rows: int | str, columns: int | str) -> Any:
     if value is None:
         return None
     value = value if isinstance(value, eqx.Module) else jnp.asarray(value, float)
-    require_finite(name, unwrap(value))
-    found = jnp.shape(unwrap(value))
-    if len(found) != 2 or any(isinstance(n, int) and n != m for n, m in zip(shape, found)):
-        raise ValueError(f"{name} must have shape ({shape[0]}, {shape[1]}), but has {found}.")
+    require_matrix(name, unwrap(value), rows, columns)
     return value
 
 

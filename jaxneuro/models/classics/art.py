@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from ...core.checks import require, require_count, require_positive
+from ...core.checks import require_count, require_fraction, require_positive
 from ...core.mapping import AbstractMapping, Sample
 from ...core.memory import require_memory
 
@@ -67,7 +67,7 @@ class AbstractART(AbstractMapping):
     alpha: eqx.AbstractVar[Array]
 
     def __check_init__(self) -> None:
-        require("vigilance", self.vigilance, lambda v: (v >= 0) & (v <= 1), "from 0 to 1")
+        require_fraction("vigilance", self.vigilance)
         require_positive("alpha", self.alpha)
 
     @abc.abstractmethod

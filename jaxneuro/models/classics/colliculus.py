@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ...core.checks import require, require_positive, require_shape
+from ...core.checks import require, require_nonnegative, require_positive, require_shape
 from ...core.constraints import Frozen, Parameter, constant, positive_constant, unwrap
 from ...core.mapping import as_samples
 from ...core.system import AbstractSystem, Time
@@ -81,7 +81,7 @@ class Colliculus(AbstractSystem):
 
     def _squared_distances(self, targets: Any) -> Float[Array, "u v targets"]:
         targets = as_samples("targets", [targets] if np.ndim(targets) == 1 else targets, 2)
-        require("A target's horizontal part", targets[:, 0], lambda x: x >= 0, "zero or more")
+        require_nonnegative("A target's horizontal part", targets[:, 0])
         amplitudes, covered = (targets**2).sum(1) ** 0.5, f"{NEAREST:g} to {FARTHEST:g} degrees"
         require(
             "A target's amplitude", amplitudes, lambda r: (r >= NEAREST) & (r <= FARTHEST), covered
@@ -91,7 +91,7 @@ class Colliculus(AbstractSystem):
     def stimulus(self, targets: Any, strengths: Any = 1.0) -> Sheet:
         """The drive from targets at these horizontal and vertical degrees: a Gaussian for each."""
         distances = self._squared_distances(targets)
-        require("strengths", strengths, lambda x: np.isfinite(x) & (x >= 0), "zero or more")
+        require_nonnegative("strengths", strengths)
         require_shape("strengths", strengths, distances.shape[2:])
         hills = jnp.exp(-distances / (2 * unwrap(self.width) ** 2))
         return STIMULUS * jnp.sum(jnp.asarray(strengths) * hills, -1)

@@ -7,7 +7,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from ...core.checks import require, require_count
+from ...core.checks import require_count, require_fraction
 from ...core.constraints import Parameter, constant, positive_constant, unwrap
 from ...core.system import AbstractSystem, Time
 from ...integrate.solvers import LinearlyImplicit
@@ -55,7 +55,7 @@ class BasalGanglia(AbstractSystem):
         tau: Any = 0.04,
     ) -> None:
         require_count("channels", channels)
-        require("dopamine", unwrap(dopamine), lambda x: (x >= 0) & (x <= 1), "from 0 to 1")
+        require_fraction("dopamine", unwrap(dopamine))
         self.channels, self.dopamine = int(channels), constant("dopamine", dopamine)
         self.diffuse, self.pallidal = constant("diffuse", diffuse), constant("pallidal", pallidal)
         self.tau = positive_constant("tau", tau)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ...core.checks import require
+from ...core.checks import require, require_nonnegative
 from ...core.constraints import Parameter, positive_constant, unwrap
 from ...core.mapping import as_samples
 from ...core.memory import require_memory
@@ -68,12 +68,7 @@ class Hopfield(AbstractHopfield):
 
     def __init__(self, weights: Any) -> None:
         self.weights = _symmetric(weights)
-        require(
-            "The diagonal of weights",
-            jnp.diag(unwrap(self.weights)),
-            lambda w: w >= 0,
-            "zero or more",
-        )
+        require_nonnegative("The diagonal of weights", jnp.diag(unwrap(self.weights)))
 
     @classmethod
     def storing(cls, patterns: Any) -> Self:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ...core.checks import require, require_count
+from ...core.checks import require_count, require_nonnegative, require_positive
 from ...core.constraints import Parameter, constant, positive_constant, unwrap
 from ...core.fans import FanIn
 from ...core.mapping import as_samples
@@ -112,8 +112,8 @@ class Shunting(AbstractSystem):
     ) -> None:
         require_count("units", units)
         for name, value in {"floor": floor, "feedback": feedback}.items():
-            require(name, unwrap(value), lambda x: x >= 0, "zero or more")
-        require("power", power, lambda p: np.isfinite(p) & (p > 0), "positive")
+            require_nonnegative(name, unwrap(value))
+        require_positive("power", power)
         self.units, self.power = int(units), float(power)
         self.floor, self.feedback = constant("floor", floor), constant("feedback", feedback)
         self.decay, self.tau = positive_constant("decay", decay), positive_constant("tau", tau)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ...core.checks import require, require_count, require_positive, unknown
+from ...core.checks import require, require_count, require_nonnegative, require_positive, unknown
 from ...core.constraints import Frozen, Parameter, constant, positive_constant, unwrap
 from ...core.delay import DelayLine
 from ...core.mapping import as_samples
@@ -210,5 +210,5 @@ def _box(name: str, box: Any) -> Float[Array, "2 3"]:
     require_positive(f"The target {name!r}", box)
     if len(box) > 2:
         raise ValueError(f"The target {name!r} must have one or two rows, but has {len(box)}.")
-    require(f"The width of the target {name!r}", box[-1] - box[0], lambda x: x >= 0, "zero or more")
+    require_nonnegative(f"The width of the target {name!r}", box[-1] - box[0])
     return jnp.asarray(box)[np.array([0, -1])]
