@@ -12,8 +12,8 @@ from jax.flatten_util import ravel_pytree
 from systems import assert_close, relative_error
 
 import jaxneuro as jn
+from jaxneuro.core import trees
 from jaxneuro.experiments.cells import rallpack, squid
-from jaxneuro.integrate import trees
 from jaxneuro.training.plasticity import Tally
 
 KEY = jax.random.key(0)

@@ -17,7 +17,7 @@ from jaxneuro.integrate.fused import kernels
 from jaxneuro.integrate.fused.backends import MISSING_FROM_MOSAIC
 from jaxneuro.integrate.fused.loop import Loop, Operands
 from jaxneuro.integrate.fused.nodes import Operation
-from jaxneuro.integrate.fused.scalars import ELEMENTWISE, Program
+from jaxneuro.integrate.fused.scalars import ELEMENTWISE, ScalarProgram
 from jaxneuro.integrate.fused.stages import as_floats, as_typed
 
 needs_mosaic = pytest.mark.skipif(JAX_VERSION < (0, 11), reason="the GPU kernels need JAX 0.11")
@@ -137,7 +137,7 @@ MEMBERS = jnp.linspace(0.5, 1.5, 20), jnp.linspace(-1, 1, 20)
 
 
 def test_the_sample_covers_every_operation():
-    program = Program(
+    program = ScalarProgram(
         lambda x: [[arithmetic(*x), grad(lambda x: arithmetic(x).sum())(*x)]], [[jnp.ones(4)]], 5000
     )
     used = {node.primitive.name for node in program.nodes if isinstance(node, Operation)}
@@ -294,7 +294,7 @@ def test_whole_numbers_pass_through_a_kernel_exactly(dtype):
 def test_a_program_indexes_and_loops_as_jax_does(function):
     x = jax.random.normal(jax.random.key(0), (3, 3, 50))
     i = jax.random.randint(jax.random.key(1), (3, 50), -5, 6)
-    program = Program(lambda x, i: [[function(*x, *i)]], [[x[..., 0]], [i[:, 0]]], 2000)
+    program = ScalarProgram(lambda x, i: [[function(*x, *i)]], [[x[..., 0]], [i[:, 0]]], 2000)
     (rows,) = program(lambda _, p, *a, **k: p.bind(*a, **k), 50, list(x.reshape(9, 50)), list(i))
     expected = jnp.stack([function(x[..., m], i[:, m]).ravel() for m in range(50)], 1)
     assert_close(jnp.stack(rows), expected, 1e-6)

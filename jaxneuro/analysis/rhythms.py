@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 
 from ..core.checks import require, require_finite, require_positive, require_shape
 
-_PADDING, _LEAST_CYCLES, _TINY = 4, 2, 1e-12
+_PADDING, _MIN_CYCLES, _TINY = 4, 2, 1e-12
 
 
 class Rhythm(NamedTuple):
@@ -60,7 +60,7 @@ def rhythm(
     window = jnp.sin(jnp.pi * place / (place[-1] + 1)) ** 2  # Hann's
     window /= window.sum()
     waves = window[:, None] * (ys - (window[:, None] * ys).sum(0))
-    frequency = _peak(waves, _LEAST_CYCLES / place[-1])
+    frequency = _peak(waves, _MIN_CYCLES / place[-1])
     parts = 2 * (jnp.exp(-2j * jnp.pi * frequency * place)[:, None] * waves).sum(0) + _TINY**0.5
     phase = (jnp.angle(parts[0]) - jnp.angle(parts)) / (2 * jnp.pi) % 1
     return Rhythm(interval / frequency, phase, jnp.abs(parts))

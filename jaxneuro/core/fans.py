@@ -75,13 +75,13 @@ class FanIn(eqx.Module):
         return slice(self.first, self.first + self.source.shape[1])
 
     def presynaptic(self, x: Float[Array, " units"]) -> Float[Array, "fan targets"]:
-        return _take(jnp.append(x, 0), self.source)
+        return _gather(jnp.append(x, 0), self.source)
 
     def __call__(self, x: Float[Array, " units"]) -> Float[Array, " units"]:
         x, weight = jax.lax.optimization_barrier(jnp.append(x, 0)), unwrap(self.weight)
 
         def terms(begin: int, end: int | None) -> Array:
-            return _take(x, self.source[begin:end]) * weight[begin:end]
+            return _gather(x, self.source[begin:end]) * weight[begin:end]
 
         # A CPU adds ten terms as it gathers them, where it would first store all of a long sum's.
         size = len(weight) // 10
@@ -98,5 +98,5 @@ class FanIn(eqx.Module):
 _SMALLER = "Use fewer units or a lower density."
 
 
-def _take(x: Array, source: Array) -> Array:
+def _gather(x: Array, source: Array) -> Array:
     return x.at[source].get(mode="promise_in_bounds", wrap_negative_indices=False)

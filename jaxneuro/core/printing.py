@@ -13,7 +13,7 @@ from .arrays import is_key
 from .checks import is_concrete
 from .constraints import Bounded, Frozen, Joined, Positive
 
-_WIDTH, _MOST_ITEMS, _MOST_NUMBERS = 72, 12, 6
+_WIDTH, _MAX_ITEMS, _MAX_NUMBERS = 72, 12, 6
 
 
 def readable(self: Any) -> str:
@@ -86,7 +86,7 @@ def _numbers(x: Any) -> str:
     x = np.asarray(x)
     if not x.ndim:
         return f"{x.item():.4g}" if x.dtype.kind in "fc" else repr(x.item())
-    if x.dtype.kind in "OU" or (x.ndim == 1 and x.size <= _MOST_NUMBERS):
+    if x.dtype.kind in "OU" or (x.ndim == 1 and x.size <= _MAX_NUMBERS):
         return _text(x.tolist() if x.dtype.kind in "OU" else list(x))
     form = f"{x.dtype}[{', '.join(map(str, x.shape))}]"
     if x.dtype == bool:
@@ -99,7 +99,7 @@ def _numbers(x: Any) -> str:
 
 
 def _few(parts: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    if len(parts) <= _MOST_ITEMS:
+    if len(parts) <= _MAX_ITEMS:
         return parts
     return [*parts[:4], ("", Words(f"and {len(parts) - 4:,} more"))]
 

@@ -54,8 +54,8 @@ def run(
         ys = jax.vmap(lambda y, z: stepper.observe(Carry(y, []), z))(layers.join(sampled), zs)
         return Carry(y, jax.tree.leaves(residue)), ys
 
-    length = scan.chunk_length(steps, problem.state.y)
-    return scan.rollout(stepper, chunk, samples, every, max(length, kernels * fused.length(steps)))
+    length = max(scan.chunk_length(steps, problem.state.y), kernels * fused.chunk_length(steps))
+    return scan.rollout(stepper, chunk, samples, every, length)
 
 
 class _Run(NamedTuple):

@@ -12,7 +12,7 @@ from ..core.files import MALFORMED
 from ..models.responses import Responses
 from .published import find_data
 
-MOST_BYTES = 2**28
+MAX_BYTES = 2**28
 _KINDS = {"neuron_ids": "SO", "wt/dFF": "fiu", "wt/occ1": "fiu"}
 """The arrays that are read, and NumPy's codes for what they may hold: text, or real numbers."""
 _IN_A_FOLDER = (
@@ -76,6 +76,6 @@ def _arrays(path: Path) -> list[np.ndarray]:
 
 
 def _array(name: str, dataset: Any) -> np.ndarray:
-    if dataset.dtype.kind not in _KINDS[name] or dataset.nbytes > MOST_BYTES:
+    if dataset.dtype.kind not in _KINDS[name] or dataset.nbytes > MAX_BYTES:
         raise ValueError(f"its {name} has the type {dataset.dtype} and the shape {dataset.shape}")
     return np.asarray((dataset.asstr() if dataset.dtype.kind in "SO" else dataset)[...])

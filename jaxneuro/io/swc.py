@@ -11,8 +11,8 @@ from ..core.checks import require_positive
 from ..models.cells.morphology import Frusta, Morphology
 from . import decimals
 
-MOST_BYTES = 64 * 2**20
-MOST_TYPES, LEAST_RADIUS = 256, 1e-6
+MAX_BYTES = 64 * 2**20
+MAX_TYPES, MIN_RADIUS = 256, 1e-6
 SOMA = 1
 REGIONS = {0: "undefined", SOMA: "soma", 2: "axon", 3: "basal", 4: "apical"}
 _COLUMNS = "id", "type", "x", "y", "z", "radius", "parent"
@@ -39,8 +39,8 @@ def read_swc(path: str | os.PathLike, *, spacing: float = 20.0, scale: float = 1
     """
     path = Path(path)
     require_positive("scale", scale)
-    if path.stat().st_size > MOST_BYTES:
-        raise ValueError(f"{path} is larger than {MOST_BYTES >> 20} MB, the most that is read.")
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"{path} is larger than {MAX_BYTES >> 20} MB, the most that is read.")
     try:
         # Only comments hold anything but ASCII, and they are in any encoding.
         lines = path.read_text("utf-8-sig", errors="replace").split("\n")
@@ -62,7 +62,7 @@ def _point(line: int, text: str, scale: float) -> _Point:
     id, type, x, y, z, radius, parent = (_number(line, *x) for x in zip(_COLUMNS, fields))
     if radius <= 0:
         raise ValueError(f"line {line} has the radius {radius:g}, which must be above zero.")
-    if scale * radius < LEAST_RADIUS:
+    if scale * radius < MIN_RADIUS:
         raise ValueError(
             f"line {line} has a radius of {scale * radius:g} µm, which is less than an atom's. "
             "For a file in other units, give scale."
@@ -88,9 +88,9 @@ def _ordered(points: list[_Point]) -> list[_Point]:
             raise ValueError(f"line {point.line} repeats the id {point.id} of line {first.line}.")
     if not points:
         raise ValueError("there are no points.")
-    if (types := len({point.type for point in points})) > MOST_TYPES:
+    if (types := len({point.type for point in points})) > MAX_TYPES:
         raise ValueError(
-            f"its points are of {types:,} types, and the most is {MOST_TYPES}. The columns must "
+            f"its points are of {types:,} types, and the most is {MAX_TYPES}. The columns must "
             f"be {', '.join(_COLUMNS)}."
         )
     children: dict[int, list[_Point]] = {id: [] for id in by_id}

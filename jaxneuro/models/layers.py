@@ -59,11 +59,11 @@ def layers_of(whole: Membranes, layout: Layout, currents: Callable[[Any], Array]
     sound = jnp.where(_strays(weights, junctions, layout), jnp.nan, 1)
 
     def block(matrix: Any, origin: int, layer: int) -> Array:
-        return _take(_take(matrix, members[layer]).mT, members[origin]).mT
+        return _of_cells(_of_cells(matrix, members[layer]).mT, members[origin]).mT
 
     def build(layer: int) -> Layer:
         (_, inputs, coupled), cells = layout[layer], members[layer]
-        take = functools.partial(jax.tree.map, lambda x: _take(x, cells))
+        take = functools.partial(jax.tree.map, lambda x: _of_cells(x, cells))
         earlier = {(j, k): Dense(block(weights[k], j, layer)) for j, k in inputs if j < layer}
         own, recurrent = block(weights, layer, layer), layer in dict(inputs)
         lanes = isinstance(whole.transfer, Logistic)
@@ -85,7 +85,7 @@ def layers_of(whole: Membranes, layout: Layout, currents: Callable[[Any], Array]
 
     def join(states: list[PyTree]) -> PyTree:
         order = np.argsort(np.hstack(members))
-        return jax.tree.map(lambda *parts: _take(jnp.concatenate(parts, -1), order), *states)
+        return jax.tree.map(lambda *parts: _of_cells(jnp.concatenate(parts, -1), order), *states)
 
     return Layers([build(layer) for layer in range(len(layout))], join)
 
@@ -109,7 +109,7 @@ def _strays(weights: Float[Array, "taus pre post"], junctions: Any, layout: Layo
     return stray | jnp.any((junctions != 0) & ~coupled[depth][:, depth])
 
 
-def _take(x: Array, index: np.ndarray) -> Array:
+def _of_cells(x: Array, index: np.ndarray) -> Array:
     """`x[..., index]`, in slices if a few will do: their gradient needs no scatter."""
     runs = np.split(index, np.flatnonzero(np.diff(index) != 1) + 1)
     if len(runs) > 8:

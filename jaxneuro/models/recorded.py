@@ -15,7 +15,7 @@ from ..core.stimuli import Samples
 from ..integrate.simulate import simulate
 from .circuit import GradedCircuit
 from .transfer import Logistic, as_pytree
-from .trials import Batch, Trials
+from .trials import TrialBatch, Trials
 
 
 class Calcium(eqx.Module):
@@ -87,7 +87,7 @@ class RecordedCircuit(eqx.Module):
 
     @eqx.filter_jit
     def deflections(
-        self, batches: list[Batch], stimulated: tuple[str, ...]
+        self, batches: list[TrialBatch], stimulated: tuple[str, ...]
     ) -> Float[Array, "rows recorded"]:
         circuit, gain, dt = unwrap(self.circuit), unwrap(self.stimulus_gain), self.dt
         inputs, outputs = circuit.index(stimulated), circuit.index(self.recorded)

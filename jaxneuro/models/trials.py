@@ -15,7 +15,7 @@ MAX_VALUES = 2**28
 """The most that the steps of all trials, times the cells, may come to."""
 
 
-class Batch(NamedTuple):
+class TrialBatch(NamedTuple):
     """Trials of similar length, on one grid of steps."""
 
     currents: Float[np.ndarray, "trials steps stimulated"]
@@ -82,7 +82,7 @@ class Trials:
         np.maximum.at(last, self.trial, self.time)
         return np.array([first, np.minimum(onset, last), last])
 
-    def on_grid(self, dt: float, cells: int) -> list[Batch]:
+    def on_grid(self, dt: float, cells: int) -> list[TrialBatch]:
         """Batches in which no trial is padded to more than three times its length."""
         require_positive("dt", dt)
         first, onset, last = self.spans()
@@ -100,7 +100,7 @@ class Trials:
             for g in np.unique(group)
         ]
 
-    def _batch(self, trials: np.ndarray, steps: int, origin: np.ndarray, dt: float) -> Batch:
+    def _batch(self, trials: np.ndarray, steps: int, origin: np.ndarray, dt: float) -> TrialBatch:
         def place(time: np.ndarray, trial: np.ndarray, last: int) -> tuple[np.ndarray, np.ndarray]:
             ticks = np.clip((time - origin[trial]) / dt, 0, steps)
             step = np.minimum(ticks.astype(np.int32), last)
@@ -116,7 +116,7 @@ class Trials:
         rows = np.flatnonzero(np.isin(self.trial, trials))
         where = place(self.time[rows], self.trial[rows], steps - 1)
         member = np.searchsorted(trials, self.trial[rows])
-        return Batch(changes.cumsum(1)[:, :steps], rows, member, *where)
+        return TrialBatch(changes.cumsum(1)[:, :steps], rows, member, *where)
 
     __repr__ = readable
 

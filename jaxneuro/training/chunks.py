@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.arrays import to_host
 from .checkpoints import Keeper
-from .devices import chunk_size, gather, padded
+from .devices import chunk_size, gather, shareable
 from .stages import Position, Stages
 
 
@@ -51,7 +51,7 @@ def run_members(
     todo = [number for number in mine if number not in finished]
     for count, number in enumerate(todo, len(mine) - len(todo)):
         # Spare places repeat members, so that every chunk has one shape and compiles once.
-        filled, start = np.resize(rows[number], padded(size)), None
+        filled, start = np.resize(rows[number], shareable(size)), None
         for arrays, header in keeper.read(f"{name}-running-{number}"):
             start = Position(
                 header[0], header[1], [x[np.resize(np.arange(size), len(filled))] for x in arrays]

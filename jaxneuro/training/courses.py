@@ -17,7 +17,7 @@ from ..core.constraints import Frozen, Positive, partition
 from ..core.printing import readable
 from ..models.circuit import GradedCircuit
 from ..models.recorded import Calcium, RecordedCircuit
-from ..models.trials import Batch, Trials
+from ..models.trials import TrialBatch, Trials
 from .fit import fit
 
 STEP_TOLERANCE = 0.01
@@ -113,7 +113,7 @@ def _fit(
     def square(x: Any) -> Array:
         return jnp.sum((x * known / scale) ** 2) / known.sum()
 
-    def loss(model: RecordedCircuit, batches: list[Batch]) -> Array:
+    def loss(model: RecordedCircuit, batches: list[TrialBatch]) -> Array:
         miss = target - model.deflections(batches, trials.stimulated)
         # The logarithm is the likelihood's, for noise of unknown size.
         return jnp.log(square(miss - mean(miss)) + 1e-6)

@@ -17,7 +17,7 @@ def local_mesh() -> Mesh:
     return Mesh(np.array(jax.local_devices()), (MEMBERS,))
 
 
-def padded(members: int) -> int:
+def shareable(members: int) -> int:
     """The next count that the local devices can share equally."""
     return members + -members % jax.local_device_count()
 
@@ -35,7 +35,7 @@ def chunk_size(members: int, need: Callable[[int], int], resident: int, memory: 
     while True:
         chunks = hosts * -(-members // (most * hosts))
         size = -(-members // chunks)
-        each = padded(size) // devices
+        each = shareable(size) // devices
         needed = need(each * devices)
         # So does training whose working memory is far beyond the cache.
         if on_cpu() and resident and each > 16 and needed > 4 * CACHE:

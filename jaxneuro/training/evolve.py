@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -15,11 +15,10 @@ from ..core.arrays import firm, floats_as_arrays
 from ..core.checks import is_concrete, require_count, require_positive
 from ..core.tracing import reported
 from .checkpoints import Folder
-from .fit import FitResult, warn_of_trouble
+from .fit import FitResult, Model, warn_of_trouble
 from .loops import long_loop
 from .objective import Objective
 
-Model = TypeVar("Model")
 Vector = Float[Array, " parameters"]
 Evaluate = Callable[[Float[Array, "candidates parameters"]], Float[Array, " candidates"]]
 

@@ -15,7 +15,7 @@ from ..core.checks import require, require_count
 from ..core.tracing import Program, reports
 
 
-class Plan(NamedTuple):
+class Group(NamedTuple):
     """Members that run one program."""
 
     places: np.ndarray
@@ -25,6 +25,7 @@ class Plan(NamedTuple):
     program: Program
     consts: list[Any]
     shapes: PyTree
+    """One member's result, with `ShapeDtypeStruct`s for its arrays."""
 
 
 def axes_of(seeds: int | Iterable[int], grid: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
@@ -51,7 +52,7 @@ def axes_of(seeds: int | Iterable[int], grid: Mapping[str, Iterable[Any]]) -> di
     return axes
 
 
-def plan_members(function: Callable, axes: dict[str, list[Any]]) -> list[Plan]:
+def group_members(function: Callable, axes: dict[str, list[Any]]) -> list[Group]:
     columns: dict[str, np.ndarray] = {"seed": np.array(axes["seed"], np.uint32)}
     for name, values in list(axes.items())[1:]:
         if all(type(x) in (int, float) for x in values):
@@ -84,7 +85,7 @@ def plan_members(function: Callable, axes: dict[str, list[Any]]) -> list[Plan]:
         with contextlib.suppress(TypeError, AttributeError, ArithmeticError):
             trace(["seed"], first | {name: extreme(axes[name]) for name in vmapped[1:]})
     shape = tuple(map(len, axes.values()))
-    places, plans = np.arange(math.prod(shape)).reshape(shape), []
+    places, groups = np.arange(math.prod(shape)).reshape(shape), []
     concrete = [name for name in axes if name not in vmapped]
     for indices in itertools.product(*(range(len(axes[name])) for name in concrete)):
         point = dict(zip(concrete, indices))
@@ -92,5 +93,5 @@ def plan_members(function: Callable, axes: dict[str, list[Any]]) -> list[Plan]:
         position = dict(zip(axes, np.unravel_index(own, shape)))
         inputs = [columns[name][position[name]] for name in vmapped]
         settings = {name: axes[name][index] for name, index in point.items()}
-        plans.append(Plan(own, inputs, *trace(vmapped, settings)))
-    return plans
+        groups.append(Group(own, inputs, *trace(vmapped, settings)))
+    return groups

@@ -15,18 +15,8 @@ from ..core.constraints import Frozen
 from ..core.system import AbstractSystem
 from ..integrate.trace import Trace
 from .fit import FitResult, warn_of_trouble
+from .grid import Group
 from .learn import LearnResult, warn_unless_learned
-
-
-class Group(NamedTuple):
-    """Members that share their shapes."""
-
-    places: np.ndarray
-    """Each one's position in the flattened Dataset."""
-    shapes: PyTree
-    """One member's result, with `ShapeDtypeStruct`s for its arrays."""
-    arrays: list[np.ndarray]
-    """The result's arrays, and then the flags of the verbs that the members called."""
 
 
 class _Rows(NamedTuple):
@@ -37,13 +27,16 @@ class _Rows(NamedTuple):
 
 
 def to_dataset(
-    groups: Sequence[Group], axes: Mapping[str, list[Any]], dims: Mapping[str, Any]
+    finished: Sequence[tuple[Group, list[np.ndarray]]],
+    axes: Mapping[str, list[Any]],
+    dims: Mapping[str, Any],
 ) -> xr.Dataset:
+    """Each group comes with its result's arrays, and then the flags of the verbs that it called."""
     shape = tuple(map(len, axes.values()))
     ok = np.ones(shape, bool)
     columns: dict[str, list[tuple[np.ndarray, Any]]] = {}
-    for group in groups:
-        arrays = iter(group.arrays)
+    for group, outputs in finished:
+        arrays = iter(outputs)
         result = jax.tree.map(
             lambda x, a=arrays: (
                 _Rows(next(a), x.dtype) if isinstance(x, jax.ShapeDtypeStruct) else x
@@ -163,10 +156,10 @@ class _Objects(xr.backends.BackendArray):  # pyright: ignore[reportAttributeAcce
 
     def __getitem__(self, key: Any) -> np.ndarray:
         return indexing.explicit_indexing_adapter(
-            key, self.shape, indexing.IndexingSupport.BASIC, self._take
+            key, self.shape, indexing.IndexingSupport.BASIC, self._members
         )
 
-    def _take(self, key: tuple) -> np.ndarray:
+    def _members(self, key: tuple) -> np.ndarray:
         places = np.asarray(np.arange(np.prod(self.shape)).reshape(self.shape)[key])
         members = np.empty(places.shape, object)
         for index in np.ndindex(places.shape):

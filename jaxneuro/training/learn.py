@@ -153,9 +153,11 @@ def warn_unless_learned(errors: np.ndarray) -> None:
         )
 
 
-def _require_suited(system: Any, rule: AbstractRule, lesson: Lesson, mix: Any, every: int) -> None:
-    if lesson.steps % every:
-        raise ValueError(f"save_every={every} must divide the run's {lesson.steps} steps.")
+def _require_suited(
+    system: Any, rule: AbstractRule, lesson: Lesson, mix: Any, save_every: int
+) -> None:
+    if lesson.steps % save_every:
+        raise ValueError(f"save_every={save_every} must divide the run's {lesson.steps} steps.")
     if not isinstance(rule, AbstractRule):
         raise ValueError(f"rule must be a rule such as jn.RLS(), but is {rule!r}.")
     name, plastic = type(rule).__name__, rule.plastic(system)

@@ -16,7 +16,7 @@ from ..models.rate import RateNetwork
 from ..models.wrappers import Rescaled
 from .force import force
 
-MAX_STEPS, FREE_LOOPS = 1_000_000, 10
+MAX_PATTERN_STEPS, FREE_LOOPS = 1_000_000, 10
 STEPS_IN_TAU, _TAUS_IN_PERIOD = 10, 25
 
 Course = tuple[Float[np.ndarray, " rows"], Float[np.ndarray, "rows signals"]]
@@ -54,10 +54,10 @@ class Pattern(NamedTuple):
         courses = [_closed(*courses[0])] if loop else courses
         require_positive("tau", tau := _time_scale(courses) if tau is None else tau)
         dt, spans = tau / STEPS_IN_TAU, np.array([times[-1] for times, _ in courses])
-        if spans.sum() / dt > MAX_STEPS:
+        if spans.sum() / dt > MAX_PATTERN_STEPS:
             raise ValueError(
                 f"At tau={tau:.3g} s the table takes {spans.sum() / dt:,.0f} steps, and the most "
-                f"is {MAX_STEPS:,}. Shorten it, or give a longer tau."
+                f"is {MAX_PATTERN_STEPS:,}. Shorten it, or give a longer tau."
             )
         lengths, places = np.ceil(spans / dt - 1e-6).astype(int) + (not loop), np.empty(len(time))
         dt = float(spans[0] / lengths[0]) if loop else dt

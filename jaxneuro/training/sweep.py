@@ -11,7 +11,7 @@ from ..core.memory import device_memory
 from ..core.tracing import digest
 from .checkpoints import PROGRAM, Folder, keeping, program_digest
 from .chunks import run_members
-from .grid import axes_of, plan_members
+from .grid import axes_of, group_members
 from .loops import progress_bar, show
 from .stages import staged
 
@@ -58,13 +58,13 @@ def sweep(
         >>> dict(jn.sweep(draw, 3, {"scale": [0.1, 1.0]}).sizes)
         {'seed': 3, 'scale': 2}
     """
-    from .labels import Group, to_dataset  # not at the top, because it loads pandas
+    from .labels import to_dataset  # not at the top, because it loads pandas
 
     axes = axes_of(seeds, grid or {})
     if chunk is not None:
         require_count("chunk", chunk)
     require_positive("memory", memory := device_memory() if memory is None else memory)
-    plans = plan_members(function, axes)
+    groups = group_members(function, axes)
 
     def identity() -> dict[str, Any]:
         described = {
@@ -73,17 +73,17 @@ def sweep(
             else digest(values)
             for name, values in axes.items()
         }
-        programs = [(program_digest(plan.program), plan.consts) for plan in plans]
+        programs = [(program_digest(group.program), group.consts) for group in groups]
         return {"verb": "sweep", **described, PROGRAM: digest(programs)}
 
-    groups = []
+    finished = []
     with keeping(checkpoint, identity) as keeper, progress_bar("sweep", progress) as bar:
-        for i, plan in enumerate(plans):
+        for i, group in enumerate(groups):
 
             def report(part: float, i: int = i) -> None:
-                show(bar, (i + part) / len(plans))
+                show(bar, (i + part) / len(groups))
 
-            work = staged(plan.program), plan.consts, plan.inputs
+            work = staged(group.program), group.consts, group.inputs
             arrays = run_members(*work, chunk, int(memory), keeper, f"group{i}", report)
-            groups.append(Group(plan.places, plan.shapes, arrays))
-    return to_dataset(groups, axes, dims or {})
+            finished.append((group, arrays))
+    return to_dataset(finished, axes, dims or {})

@@ -15,7 +15,7 @@ from jaxtyping import Array
 
 from ...core.platforms import JAX_VERSION
 from .nodes import UnfusableError
-from .scalars import Program
+from .scalars import ScalarProgram
 
 Rows = list[Any]
 
@@ -40,7 +40,7 @@ class AbstractBackend(abc.ABC):
     def store(self, ref: Any, rows: Rows, *index: Any) -> None: ...
 
     @abc.abstractmethod
-    def run(self, program: Program, *groups: Rows) -> list[Rows]: ...
+    def run(self, program: ScalarProgram, *groups: Rows) -> list[Rows]: ...
 
 
 def _pad(array: Array, lanes: int) -> Array:
@@ -87,7 +87,7 @@ class Xla(AbstractBackend):
         if rows:
             ref[index or ...] = jnp.stack(rows)
 
-    def run(self, program: Program, *groups: Rows) -> list[Rows]:
+    def run(self, program: ScalarProgram, *groups: Rows) -> list[Rows]:
         # XLA gives each output a loop of its own, and repeats shared work in all of them.
         shared = program.shared(max(4, 512 // self.width))
 
@@ -209,7 +209,7 @@ class Mosaic(AbstractBackend):
         for i, row in enumerate(rows):
             ref[(*index, i, slice(None))] = row
 
-    def run(self, program: Program, *groups: Rows) -> list[Rows]:
+    def run(self, program: ScalarProgram, *groups: Rows) -> list[Rows]:
         def bind(_: int, primitive: Any, *args: Array, **params: Any) -> Array:
             if primitive.name in MISSING_FROM_MOSAIC:
                 return MISSING_FROM_MOSAIC[primitive.name](*args, **params)

@@ -27,10 +27,12 @@ def fuse(stepper: Stepper, platform: str, members: int, forced: bool) -> Loop:
 def run(
     stepper: Stepper, loop: Loop, samples: int, every: int, forced: bool
 ) -> tuple[Carry, PyTree]:
-    return rollout(stepper, kernel_chunk(loop, forced), samples, every, length(samples * every))
+    return rollout(
+        stepper, kernel_chunk(loop, forced), samples, every, chunk_length(samples * every)
+    )
 
 
-def length(steps: int) -> int:
+def chunk_length(steps: int) -> int:
     """Chunks are long, because a small system's tape is cheap and launching a kernel is not."""
     return 8 * math.isqrt(steps)
 

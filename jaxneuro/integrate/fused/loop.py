@@ -12,7 +12,7 @@ from jaxtyping import Array, PyTree
 from ...core.arrays import count_scalars
 from ..scan import scan_chunk
 from .nodes import UnfusableError
-from .scalars import Program
+from .scalars import ScalarProgram
 from .stages import Stage, as_floats
 
 MAX_SCALARS = 256
@@ -55,8 +55,10 @@ class Loop:
     def translate(self) -> None:
         """Make the scalar programs, which takes longer than to find that they would not pay."""
         params, state, xs, zs = self.shapes
-        self.step_program = Program(lambda *a: [self.step(*a)], (params, state, xs), MAX_OPERATIONS)
-        self.observe_program = Program(
+        self.step_program = ScalarProgram(
+            lambda *a: [self.step(*a)], (params, state, xs), MAX_OPERATIONS
+        )
+        self.observe_program = ScalarProgram(
             lambda *a: [self.observe(*a)], (params, state, zs), MAX_OPERATIONS
         )
 
@@ -76,7 +78,7 @@ class Loop:
         carry, ys = scan_chunk(step, observe, list(operands.carry), operands.xs, operands.zs, shape)
         return [*carry, *ys]
 
-    def pullbacks(self, wanted: Operands) -> tuple[Program, Program]:
+    def pullbacks(self, wanted: Operands) -> tuple[ScalarProgram, ScalarProgram]:
         """For the step and the observation: (params, carry, x, cotangent) -> their cotangents.
 
         `wanted` says for each operand whether its cotangent is needed. The carry's always is.
@@ -92,8 +94,10 @@ class Loop:
         params, carry, xs, zs = self.shapes
         limit = 4 * MAX_OPERATIONS
         return (
-            Program(pullback(self.step, wanted.xs), (params, carry, xs, carry), limit),
-            Program(pullback(self.observe, wanted.zs), (params, carry, zs, self.sample), limit),
+            ScalarProgram(pullback(self.step, wanted.xs), (params, carry, xs, carry), limit),
+            ScalarProgram(
+                pullback(self.observe, wanted.zs), (params, carry, zs, self.sample), limit
+            ),
         )
 
 

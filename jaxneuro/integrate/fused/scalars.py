@@ -37,7 +37,7 @@ _REDUCTIONS |= {"and": lax.and_p, "or": lax.or_p}
 _LONGEST_LOOP = 16
 
 
-class Program:
+class ScalarProgram:
     """`function` maps groups of arrays to groups of arrays; a program, groups of scalars."""
 
     def __init__(self, function: Callable, groups: Sequence[Sequence[Any]], limit: int) -> None:

@@ -14,8 +14,8 @@ from jaxtyping import Array, Float, PyTree
 from ...core.checks import require, require_nonnegative, require_shape, unknown
 from ...core.constraints import Bounded, Frozen, Parameter, constant, positive_constant, unwrap
 from ...core.system import AbstractSystem, Time
+from ...core.trees import Parents, TreeMatrix, flow, padded
 from ...integrate.solvers import Staggered
-from ...integrate.trees import Parents, TreeMatrix, flow, padded
 from .channels import AbstractChannel, Gate, Leak, Potassium, Sodium
 from .morphology import OTHER, Morphology
 

@@ -18,9 +18,9 @@ from ...core.checks import (
     unknown,
 )
 from ...core.printing import readable
-from ...integrate.trees import Parents
+from ...core.trees import Parents
 
-MOST_COMPARTMENTS = 200_000
+MAX_COMPARTMENTS = 200_000
 OTHER = "other"
 
 
@@ -102,10 +102,10 @@ class Morphology(eqx.Module):
         require_positive("spacing", spacing)
         stretches = _stretches(frusta)
         parts = [math.ceil(frusta.length[x].sum() / spacing * (1 - 1e-9)) for x in stretches]
-        if (count := 1 + sum(parts)) > MOST_COMPARTMENTS:
+        if (count := 1 + sum(parts)) > MAX_COMPARTMENTS:
             raise ValueError(
                 f"The morphology would have {count:,} compartments, and the most is "
-                f"{MOST_COMPARTMENTS:,}. Lengths are in µm; check them, or raise spacing."
+                f"{MAX_COMPARTMENTS:,}. Lengths are in µm; check them, or raise spacing."
             )
         names: list[str] = sorted(
             {*map(str, frusta.region[1:]), *(["soma"] if frusta.sphere else [])}

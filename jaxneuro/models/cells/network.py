@@ -18,8 +18,8 @@ from ...core.matrices import conjugate_gradients
 from ...core.names import Names, Populations
 from ...core.printing import fields
 from ...core.system import AbstractSystem, Time
+from ...core.trees import TreeMatrix
 from ...integrate.solvers import Staggered
-from ...integrate.trees import TreeMatrix
 from ..synapses import Declaration, Electrical
 from .cell import Cell, CellState, each_gate, gate_rate
 from .release import AbstractRelease, Terminal

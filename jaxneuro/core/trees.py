@@ -64,8 +64,8 @@ def flow(parents: Parents, coupling: Nodes, x: Nodes) -> Nodes:
     if follows.all():
         return total
     heads = np.flatnonzero(~follows) + 1
-    across = _take(coupling, heads) * (_take(x, heads) - _take(x, above[heads]))
-    return _add(total, np.append(above[heads], heads), jnp.append(across, -across))
+    across = _at_nodes(coupling, heads) * (_at_nodes(x, heads) - _at_nodes(x, above[heads]))
+    return _add_at_nodes(total, np.append(above[heads], heads), jnp.append(across, -across))
 
 
 def padded(x: Float[Array, " n"], before: int, after: int) -> Float[Array, " m"]:
@@ -132,25 +132,26 @@ def _level(parents: np.ndarray) -> tuple[_Level, np.ndarray]:
     return _Level(chains.reshape(length, -1), kept, up, down[:-1], above, order), remaining
 
 
-def _take(x: Array, index: np.ndarray, absent: Any = 0) -> Array:
+def _at_nodes(x: Array, index: np.ndarray, absent: Any = 0) -> Array:
+    """`x[index]`, with `absent` where the index stands for no node."""
     # Without the barrier, XLA would fuse the work that makes x into this loop, which is scalar.
     known, x = index < len(x), jax.lax.optimization_barrier(x)
     found = x.at[np.where(known, index, 0).astype(np.uint32)].get(mode="promise_in_bounds")
     return found if known.all() else jnp.where(known, found, absent)
 
 
-def _add(x: Array, index: np.ndarray, values: Array) -> Array:
+def _add_at_nodes(x: Array, index: np.ndarray, values: Array) -> Array:
     return x.at[index.astype(np.uint32)].add(values, mode="promise_in_bounds")
 
 
 def _passed_on(level: _Level, x: Array, upward: Array, downward: Array) -> Array:
     """The kept nodes' values, with what the chains pass to their two ends."""
-    own = _take(x, level.kept) + _take(downward, level.above)
+    own = _at_nodes(x, level.kept) + _at_nodes(downward, level.above)
     if len(np.unique(level.up)) < len(level.up):
-        return _add(own, level.up, upward)
+        return _add_at_nodes(own, level.up, upward)
     below = np.full(len(level.kept), len(level.up))
     below[level.up] = np.arange(len(level.up))
-    return own + _take(upward, below)
+    return own + _at_nodes(upward, below)
 
 
 def _factorise(levels: list[_Level], coupling: Nodes, shunt: Nodes) -> tuple[list[Any], Array]:
@@ -165,12 +166,12 @@ def _factorise(levels: list[_Level], coupling: Nodes, shunt: Nodes) -> tuple[lis
 
     factors = []
     for level in levels:
-        kept, zero = _take(coupling, level.kept), jnp.zeros_like(shunt, shape=len(level.up))
-        nodes = _take(shunt, level.chains), _take(coupling, level.chains, _SHORT_CIRCUIT)
-        first = zero, zero, _take(kept, level.down)
+        kept, zero = _at_nodes(coupling, level.kept), jnp.zeros_like(shunt, shape=len(level.up))
+        nodes = _at_nodes(shunt, level.chains), _at_nodes(coupling, level.chains, _SHORT_CIRCUIT)
+        first = zero, zero, _at_nodes(kept, level.down)
         (upward, downward, through), factor = jax.lax.scan(eliminate, first, nodes)
         shunt = _passed_on(level, shunt, upward, downward)
-        coupling = _take(through, level.above, kept)
+        coupling = _at_nodes(through, level.above, kept)
         factors.append(factor)
     return factors, 1 / shunt
 
@@ -189,9 +190,9 @@ def _substitute(levels: list[_Level], factors: tuple[list[Any], Array], b: Nodes
         return x, x
 
     zero = jnp.zeros_like(b, shape=len(level.up))
-    upward, own = jax.lax.scan(inward, zero, (_take(b, level.chains), up))
+    upward, own = jax.lax.scan(inward, zero, (_at_nodes(b, level.chains), up))
     remaining = _passed_on(level, b, upward, (down * own).sum(0))
     kept = _substitute(levels[1:], (factors[0][1:], factors[1]), remaining)
-    own = inverse * own + down * _take(kept, level.down)
-    x = jax.lax.scan(outward, _take(kept, level.up), (own, up), reverse=True)[1]
-    return _take(jnp.append(x, kept), level.order)
+    own = inverse * own + down * _at_nodes(kept, level.down)
+    x = jax.lax.scan(outward, _at_nodes(kept, level.up), (own, up), reverse=True)[1]
+    return _at_nodes(jnp.append(x, kept), level.order)
