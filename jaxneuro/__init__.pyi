@@ -178,8 +178,11 @@ from .training.regression import (
     AbstractRegression as AbstractRegression,
     Delta as Delta,
 )
-from .training.rules import AbstractRule as AbstractRule, Moment as Moment
-from .training.samples import AbstractSampleRule as AbstractSampleRule
+from .training.rules import (
+    AbstractRule as AbstractRule,
+    AbstractSampleRule as AbstractSampleRule,
+    Moment as Moment,
+)
 from .training.speaking import Practice as Practice, babble as babble, practise as practise
 from .training.supervised import (
     backprop as backprop,

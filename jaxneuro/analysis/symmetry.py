@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from ..core.names import find_cells
 from ..models.wiring import Wiring
 
 MAX_INTERCHANGEABLE = 2000
@@ -17,7 +16,7 @@ class Symmetry:
     def __init__(self, wiring: Wiring, features: Float[np.ndarray, "cells features"]) -> None:
         """Cells that differ in any of their `features` are never exchanged."""
         self.gap, self.count = wiring.electrical, len(wiring.cells)
-        self.ends = find_cells(wiring.cells, np.stack([wiring.pre, wiring.post]))
+        self.ends = wiring.ends()
         fixed = np.where(wiring.fixed, wiring.weight, np.nan)
         self.kind = _ranks(self.gap, fixed, wiring.tau, wiring.reversal, *wiring.bounds())
         # Each connection as each of its two ends sees it.

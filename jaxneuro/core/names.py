@@ -41,11 +41,14 @@ class Names:
             for name, x in cells.items()
         }
         every = _distinct(dict.fromkeys(x for group in members.values() for x in group), "cells")
-        if clash := members.keys() & set(every):
+        return cls(every).grouped(members)
+
+    def grouped(self, members: Mapping[str, Sequence[str]]) -> Self:
+        """The same cells, in these populations."""
+        if clash := members.keys() & set(self.cells):
             raise ValueError(f"{min(clash)!r} names both a population and a cell. Rename one.")
-        return cls(
-            every, tuple((k, tuple(find_cells(every, x).tolist())) for k, x in members.items())
-        )
+        populations = ((k, tuple(find_cells(self.cells, x).tolist())) for k, x in members.items())
+        return dataclasses.replace(self, populations=tuple(populations))
 
     def index(self, names: Any) -> Int[np.ndarray, "..."]:
         """Positions, in the shape of `names`; or in one list, if a population is among them."""

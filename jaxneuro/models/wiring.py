@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from ..core.connectivity import Edges
 from ..core.constraints import limits, unwrap
+from ..core.names import find_cells
 from ..core.printing import readable
 from .circuit import GradedCircuit
 from .synapses import Chemical, Electrical
@@ -87,6 +88,10 @@ class Wiring:
             Electrical(self.pre[rows], self.post[rows], weight[rows], **constraints(rows)),
             **options,
         )
+
+    def ends(self) -> Int[np.ndarray, "2 rows"]:
+        """The positions of `pre` and of `post` among the cells."""
+        return find_cells(self.cells, [self.pre, self.post])
 
     def bounds(self) -> tuple[Float[np.ndarray, " rows"], Float[np.ndarray, " rows"]]:
         """What the signs and the bounds allow, together."""

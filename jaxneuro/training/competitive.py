@@ -20,8 +20,7 @@ from ..core.mapping import as_labels
 from ..models.classics.art import ART1, AbstractART, Categories, FuzzyARTMAP
 from ..models.classics.maps import CorticalMap, SelfOrganisingMap
 from .lessons import Lesson
-from .rules import Moment
-from .samples import AbstractSampleRule
+from .rules import AbstractSampleRule, Moment
 
 
 def _require_kind(rule: Any, model: Any, kind: type, name: str) -> None:

@@ -11,8 +11,7 @@ from jaxtyping import Array, Float
 from ..core.checks import require, require_positive
 from .lessons import Lesson
 from .regression import Weights
-from .rules import Moment
-from .samples import AbstractSampleRule
+from .rules import AbstractSampleRule, Moment
 
 
 class AbstractHebbian(AbstractSampleRule):

@@ -26,6 +26,10 @@ class Row(NamedTuple):
     trial: Int[Array, ""] | None
     """The trial that begins with this step, or -1."""
 
+    def only(self, inside: Bool[Array, " steps"]) -> "Row":
+        """For a stack of rows: nothing is taught at the steps that are not inside the run."""
+        return self._replace(taught=(self.taught.T & inside).T)
+
 
 class Lesson(eqx.Module):
     target: Float[ArrayLike, "rows outputs"] | None
@@ -87,6 +91,18 @@ class Lesson(eqx.Module):
         """The steps at which anything is taught."""
         return jax.vmap(lambda step: self.row(step).taught.any())(jnp.arange(self.steps))
 
+    def blank_trace(self, output: PyTree, save_every: int) -> PyTree:
+        """Room for the outputs that a run keeps."""
+        samples = self.steps // save_every
+        return jax.tree.map(lambda y: jnp.zeros((samples, *y.shape), y.dtype), output)
+
+    def trace_places(
+        self, steps: Int[Array, " steps"], inside: Bool[Array, " steps"], save_every: int
+    ) -> Int[Array, " steps"]:
+        """Where each step's output goes in that trace: beyond its end, if it is not kept."""
+        sample, off = jnp.divmod(steps + 1, save_every)
+        return jnp.where(inside & (off == 0), sample - 1, self.steps)
+
     def spread(self) -> Float[Array, ""]:
         """The target's SD about each column's mean; its size if it is constant; or else one."""
         assert self.target is not None
@@ -105,6 +121,15 @@ class Lesson(eqx.Module):
                 f"starts must stack {' or '.join(map(str, counts))} states of shape "
                 f"{shapes_of(state)}, one for each trial, but has shape {shapes}."
             )
+
+
+def stored(trace: PyTree, places: Int[Array, " steps"], outputs: PyTree) -> PyTree:
+    """The trace with a block's outputs in their places. See `Lesson.trace_places`."""
+
+    def store(kept: Array, new: Array) -> Array:
+        return kept.at[places].set(new.reshape(len(places), *kept.shape[1:]), mode="drop")
+
+    return jax.tree.map(store, trace, outputs)
 
 
 def _as_columns(target: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The compiled part of `learn`: steps, updates in blocks, and a test with learning off."""
+"""What `learn` does with a system: steps, updates in blocks, and a test with learning off."""
 
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from ..integrate.products import fast_products
 from ..integrate.stepper import Carry, Inputs, Stepper
 from ..integrate.trace import State
 from ..models.feedback import Clamped
-from .lessons import Lesson, Row
+from .lessons import Lesson, Row, stored
 from .rules import AbstractRule, Moment
 
 
@@ -168,8 +168,7 @@ def begin(
     )
     if earlier is not None:
         memory, run = _resumed(earlier, state, memory, run)
-    samples = lesson.steps // plan.save_every
-    ys = jax.tree.map(lambda y: jnp.zeros((samples, *y.shape), y.dtype), moment.output)
+    ys = lesson.blank_trace(moment.output, plan.save_every)
     return (stepper, origin, jnp.asarray(job.tested)), Progress(run, weights, memory, ys, run)
 
 
@@ -208,7 +207,7 @@ def block(number: Array, job: Job, old: Progress) -> Progress:
     numbers = (number * plan.span + np.arange(plan.span) - plan.lead).astype(jnp.int32)
     inside = (numbers >= 0) & (numbers < steps)
     inputs, rows = jax.vmap(job.inputs)(jnp.clip(numbers, 0, steps - 1))
-    rows = rows._replace(taught=(rows.taught.T & inside).T)
+    rows = rows.only(inside)
 
     def interval(state: PyTree, xs: PyTree) -> tuple[PyTree, PyTree]:
         (run, weights, memory), (slot, each) = state, xs
@@ -225,14 +224,9 @@ def block(number: Array, job: Job, old: Progress) -> Progress:
     xs = jax.tree.map(lambda x: x.reshape(-1, plan.every, *x.shape[1:]), (inside, inputs, rows))
     (run, weights, memory), ys = jax.lax.scan(interval, old[:3], (jnp.arange(len(xs[0])), xs))
     (memory,) = job.only_if(xs[2].taught[:, -1].any(), lambda m: (plan.rule.settle(m),), memory)
-    sample, off = jnp.divmod(numbers + 1, plan.save_every)
-    places = jnp.where(inside & (off == 0), sample - 1, steps)
-
-    def stored(all: Array, new: Array) -> Array:
-        return all.at[places].set(new.reshape(plan.span, *all.shape[1:]), mode="drop")
-
+    places = plan.lesson.trace_places(numbers, inside, plan.save_every)
     late = _where(jnp.equal(number, job.tested), old.run, old.late)
-    return Progress(run, weights, memory, jax.tree.map(stored, old.ys, ys), late)
+    return Progress(run, weights, memory, stored(old.ys, places, ys), late)
 
 
 @eqx.filter_jit

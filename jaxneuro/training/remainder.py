@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from ..core.names import find_cells
 from ..models.wiring import Wiring
 
 
@@ -33,7 +32,7 @@ class Measured(NamedTuple):
 def similarities(wiring: Wiring) -> Float[np.ndarray, "5 cells cells"]:
     """Correlations between cells: none, total, by shared partners, and by short and long walks."""
     cells = len(wiring.cells)
-    pre, post = find_cells(wiring.cells, wiring.pre), find_cells(wiring.cells, wiring.post)
+    pre, post = wiring.ends()
     size = np.abs(wiring.weight)
     chemical, gap = links = np.zeros((2, cells, cells))
     np.add.at(

@@ -174,7 +174,7 @@ class _Anatomy:
         )
         # A cell's leak grows with its synapses, as its membrane does. That also keeps it stable.
         synapses = jax.ops.segment_sum(
-            jnp.abs(weight) * ~wiring.electrical, find_cells(wiring.cells, wiring.post), cells
+            jnp.abs(weight) * ~wiring.electrical, wiring.ends()[1], cells
         )
         circuit = self.unitless.circuit(
             weight, resistance=1 / (1 + synapses), transfer=Sigmoid(1.0)

@@ -1,10 +1,12 @@
 """What `learn` asks of a rule."""
 
 import abc
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
 from jaxtyping import Array, Bool, Float, Int, PyTree
+
+from .lessons import Lesson
 
 
 class Moment(NamedTuple):
@@ -68,3 +70,15 @@ class AbstractRule(eqx.Module):
     def prediction(self, system: Any, moment: Moment) -> Float[Array, " outputs"]:
         """What should equal the target."""
         return moment.output
+
+
+class AbstractSampleRule(AbstractRule):
+    """A rule for mappings that must know the whole lesson first, or tidy up after it."""
+
+    def prepared(self, model: Any, lesson: Lesson) -> tuple[Self, Any]:
+        """The rule and the model with which to begin."""
+        return self, model
+
+    def finished(self, model: Any) -> tuple[Any, Bool[Array, ""] | bool]:
+        """The model to return, and whether all went well."""
+        return model, True

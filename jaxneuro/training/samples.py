@@ -1,6 +1,6 @@
 """What `learn` does with a mapping: one update for each row of an array."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -17,21 +17,9 @@ from ..core.tracing import reported
 from ..integrate.products import fast_products
 from ..integrate.trace import DivergenceError, State, Trace, starting_state
 from .checkpoints import Folder
-from .lessons import Lesson, Row
+from .lessons import Lesson, Row, stored
 from .loops import long_loop
-from .rules import AbstractRule, Moment
-
-
-class AbstractSampleRule(AbstractRule):
-    """A rule for mappings that must know the whole lesson first, or tidy up after it."""
-
-    def prepared(self, model: Any, lesson: Lesson) -> tuple[Self, Any]:
-        """The rule and the model with which to begin."""
-        return self, model
-
-    def finished(self, model: Any) -> tuple[Any, Bool[Array, ""] | bool]:
-        """The model to return, and whether all went well."""
-        return model, True
+from .rules import AbstractRule, AbstractSampleRule, Moment
 
 
 def learn_samples(
@@ -129,8 +117,7 @@ def _begin(
         if shapes_of(state.learning) != shapes_of(memory):
             raise ValueError("state holds another rule's memory. Leave it out to start afresh.")
         memory = state.learning
-    kept = lesson.steps // save_every
-    ys = jax.tree.map(lambda y: jnp.zeros((kept, *y.shape), y.dtype), moment.output)
+    ys = lesson.blank_trace(moment.output, save_every)
     return job, _Progress(rule.plastic(job.model), memory, ys)
 
 
@@ -152,8 +139,7 @@ def _block(number: Array, job: _Job, old: _Progress) -> _Progress:
     steps = number * len(slots) + slots
     inside, steps = steps < total, jnp.minimum(steps, total - 1)
     steps = steps if job.order is None else job.order[steps]
-    rows = jax.vmap(job.lesson.row)(steps)
-    rows = rows._replace(taught=(rows.taught.T & inside).T)
+    rows = jax.vmap(job.lesson.row)(steps).only(inside)
 
     def step(before: PyTree, x: PyTree) -> tuple[PyTree, PyTree]:
         model = eqx.tree_at(rule.plastic, job.model, before[0])
@@ -167,9 +153,7 @@ def _block(number: Array, job: _Job, old: _Progress) -> _Progress:
 
     xs = job.samples[rows.number], rows, slots
     (weights, memory), ys = jax.lax.scan(fast_products(step), old[:2], xs)
-    place, off = jnp.divmod(steps + 1, job.save_every)
-    places = jnp.where(inside & (off == 0), place - 1, total)
-    ys = jax.tree.map(lambda all, new: all.at[places].set(new, mode="drop"), old.ys, ys)
+    ys = stored(old.ys, job.lesson.trace_places(steps, inside, job.save_every), ys)
     return _Progress(weights, rule.settle(memory), ys)
 
 

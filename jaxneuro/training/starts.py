@@ -11,7 +11,6 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from ..core.clock import step_for
 from ..core.constraints import Positive, constrain, unwrap
-from ..core.names import find_cells
 from ..models.circuit import GradedCircuit
 from ..models.recorded import Calcium
 from ..models.transfer import Logistic
@@ -85,7 +84,7 @@ def starting_circuit(wiring: Wiring, scales: Scales, dt: float, key: PRNGKeyArra
     synapses. Each starts where a cell's partners together act about as strongly as its leak.
     """
     weight, size = _drawn(wiring, key)
-    gap, (pre, post) = wiring.electrical, find_cells(wiring.cells, [wiring.pre, wiring.post])
+    gap, (pre, post) = wiring.electrical, wiring.ends()
     junctions = 2 * size[gap].sum() / max(len({*pre[gap], *post[gap]}), 1)
     force = np.where(np.isnan(wiring.reversal), 1, np.hypot(wiring.reversal, scales.voltage / 2))
     synapses = (size * force)[~gap].sum() / max(len({*post[~gap]}), 1)

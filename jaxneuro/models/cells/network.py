@@ -111,10 +111,7 @@ class Network(AbstractSystem):
             if not isinstance(given, Cell)
         }
         names = Names.of(x for name in map(str, cells) for x in members.get(name, [name]))
-        if clash := members.keys() & {*names.cells}:
-            raise ValueError(f"{min(clash)!r} names both a population and a cell. Rename one.")
-        self.cells = names.cells
-        self.populations = tuple((k, tuple(names.index(x).tolist())) for k, x in members.items())
+        self.cells, self.populations = names.cells, names.grouped(members).populations
         sites = _sites(self.cells, self.populations, self.groups)
         declaration = Declaration(sites, None, key)
         self.chemical = tuple(
