@@ -81,13 +81,15 @@ def _exponents(
 
         def flow(x: Array) -> tuple[Array, State]:
             begun = dataclasses.replace(state, y=eqx.combine(unravel(x), state.y))
-            options: dict[str, Any] = {
-                "dt": state.dt,
-                "save_every": every,
-                "state": begun,
-                "engine": "scan",
-            }
-            ended = simulate(system, drive, duration=span, **options).state
+            ended = simulate(
+                system,
+                drive,
+                duration=span,
+                dt=state.dt,
+                save_every=every,
+                state=begun,
+                engine="scan",
+            ).state
             return ravel_pytree(eqx.filter(ended.y, eqx.is_inexact_array))[0], ended
 
         carried = jax.vmap(lambda v: jax.jvp(flow, (x,), (v,), has_aux=True), 1, (None, 1, None))

@@ -53,11 +53,9 @@ def ablate(circuit: GradedCircuit, cells: Any) -> GradedCircuit:
 @_surgery
 def cut(circuit: GradedCircuit, pre: Any, post: Any, *, electrical: bool = False) -> GradedCircuit:
     """Without the chemical synapses from `pre` to `post`, or else their gap junctions."""
-    a, b, kind = (
-        _mask(circuit, pre),
-        _mask(circuit, post),
-        "electrical" if electrical else "chemical",
-    )
+    a = _mask(circuit, pre)
+    b = _mask(circuit, post)
+    kind = "electrical" if electrical else "chemical"
 
     def between(i: Any, j: Any) -> Array:
         return a[i] & b[j] | (a[j] & b[i] & electrical)

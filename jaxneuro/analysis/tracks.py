@@ -105,11 +105,9 @@ def _filtered(
 ) -> Float[Array, "samples-1 3"]:
     """The derivatives as a rule would have them, at each sample but the first."""
     between = Samples((sensed[1:] + sensed[:-1]) / 2, dt)
-    timing: dict[str, Any] = {"duration": (len(sensed) - 1) * dt, "dt": dt}
-    chains = simulate(
-        _Filters(lag), between, state=jnp.full(2, sensed[0]), engine="scan", **timing
-    ).ys
-    return jax.vmap(chain_derivatives, (0, 0, None))(chains, sensed[1:], lag)
+    duration, first = (len(sensed) - 1) * dt, jnp.full(2, sensed[0])
+    trace = simulate(_Filters(lag), between, duration=duration, dt=dt, state=first, engine="scan")
+    return jax.vmap(chain_derivatives, (0, 0, None))(trace.ys, sensed[1:], lag)
 
 
 def turning_by_bearing(

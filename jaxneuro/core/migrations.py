@@ -32,10 +32,8 @@ def _circuit(fields: Fields) -> Fields:
 
 def _worm(fields: Fields) -> Fields:
     """A worm held its controller."""
-    controller, absent = (
-        fields.pop("controller"),
-        ("radius", "sensor_noise", "turning_noise", "pirouettes"),
-    )
+    controller = fields.pop("controller")
+    absent = ("radius", "sensor_noise", "turning_noise", "pirouettes")
     goals, reach = (_made("NonTrainable", {"tree": x}) for x in (0.0, 0.1))
     body = _made("Worm", fields, *absent, goals=goals, reach=reach, sideways=False)
     return _made("ClosedLoop", {"controller": controller, "body": body})

@@ -55,11 +55,9 @@ class Assay(eqx.Module):
         every: float | None = None,
     ) -> Trace:
         """One run, with a sample about `every` so many seconds, or else only at the end."""
-        steps, (near, far), (weak, strong) = (
-            count_steps("duration", duration, self.dt),
-            self.distance,
-            self.strength,
-        )
+        steps = count_steps("duration", duration, self.dt)
+        near, far = self.distance
+        weak, strong = self.strength
         loop, strength = unwrap(loop), weak + (strong - weak) * draw[2]
         worm: Any = loop.body
         if self.strength != (1, 1):
@@ -83,9 +81,8 @@ class Assay(eqx.Module):
         excess = jnp.array([turning.mean() ** 2 - self.spin**2, turning.var() - self.swing**2])
         # In units of what the measure can gain in such a run.
         reach = unwrap(worm.speed) * duration / (2 * trace.state.y.body.first_distance)
-        return 0.3 * jnp.minimum(reach, 1) * jnp.maximum(excess, 0).sum() - self.score(
-            trace, duration
-        )
+        penalty = 0.3 * jnp.minimum(reach, 1) * jnp.maximum(excess, 0).sum()
+        return penalty - self.score(trace, duration)
 
     def runs(
         self,

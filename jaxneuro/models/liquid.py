@@ -38,8 +38,8 @@ class LiquidState(eqx.Module):
         places = (np.cumsum(lengths) - lengths)[:, None] + np.arange(lengths.max())
 
         def at_end(rows: Array, length: Any) -> Array:
-            options: dict[str, Any] = {"duration": len(rows) * self.dt, "dt": self.dt}
-            return simulate(self.network, self.drive(rows), **options).ys[length - 1]
+            drive, duration = self.drive(rows), len(rows) * self.dt
+            return simulate(self.network, drive, duration=duration, dt=self.dt).ys[length - 1]
 
         return jax.vmap(at_end)(jnp.take(rows, places, 0, mode="clip"), lengths)
 

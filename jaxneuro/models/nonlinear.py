@@ -37,10 +37,8 @@ class TanhNetwork(AbstractSystem):
         require_shape("weights", unwrap(weights), (cells, cells))
         require_finite("weights", unwrap(weights))
         self.weights, self.slope = weights, positive_constant("slope", slope)
-        self.gain, self.tau = (
-            positive_constant("gain", gain),
-            positive_constant("tau", tau, (cells,)),
-        )
+        self.gain = positive_constant("gain", gain)
+        self.tau = positive_constant("tau", tau, (cells,))
         self.sweep = None if sweep is None else positive_constant("sweep", sweep)
         self.period = positive_constant("period", period)
 

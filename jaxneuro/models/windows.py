@@ -24,10 +24,8 @@ class Windows(AbstractSystem):
 
     @classmethod
     def of(cls, recent: Array, earlier: Array, order: int = 6) -> Self:
-        split, bases = (
-            recent / (recent + earlier),
-            (Legendre.basis(n, [0, 1]) for n in range(order)),
-        )
+        split = recent / (recent + earlier)
+        bases = (Legendre.basis(n, [0, 1]) for n in range(order))
         integrals = (basis.convert(kind=Polynomial).integ().coef[::-1] for basis in bases)
         before = jnp.stack([jnp.polyval(jnp.asarray(x), split) for x in integrals])
         # Every polynomial but the constant one integrates to zero over both windows together.

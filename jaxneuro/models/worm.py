@@ -138,11 +138,9 @@ class Worm(AbstractBody):
         self.pirouettes = None if pirouettes is None else constant("pirouettes", pirouettes)
 
     def placed(self, position: Any, heading: Any = 0.0) -> WormState:
-        position, heading, zero = (
-            jnp.asarray(position, float),
-            jnp.asarray(heading, float),
-            jnp.zeros(()),
-        )
+        position = jnp.asarray(position, float)
+        heading = jnp.asarray(heading, float)
+        zero = jnp.zeros(())
         if position.shape != (2,) or heading.shape:
             raise ValueError("A worm is placed at one (x, y) and one heading; vmap over several.")
         require_finite("position", position)

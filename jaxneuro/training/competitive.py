@@ -137,12 +137,10 @@ class Resonance(AbstractSampleRule):
         return self, _with_room(model, self.capacity or room)
 
     def update(self, memory: None, system: AbstractART, moment: Moment) -> tuple[Any, None]:
-        old, coded, category, label = (
-            system.categories,
-            system.coded(moment.drive),
-            moment.output,
-            0,
-        )
+        old = system.categories
+        coded = system.coded(moment.drive)
+        category = moment.output
+        label = 0
         if isinstance(system, FuzzyARTMAP) and moment.target is not None:
             label = moment.target[0].astype(jnp.int32)
             category = system.tracked(moment.drive, label)

@@ -28,9 +28,8 @@ def split(
         )
     fold = np.random.default_rng(seed // folds).permutation(len(pairs))[pair.ravel()] % folds
     held_out = fold == seed % folds
-    return np.flatnonzero(~held_out)[: len(fold) - np.bincount(fold).max()], np.flatnonzero(
-        held_out
-    )
+    fewest = len(fold) - np.bincount(fold).max()
+    return np.flatnonzero(~held_out)[:fewest], np.flatnonzero(held_out)
 
 
 def shuffled(wiring: Wiring, seed: int) -> Wiring:

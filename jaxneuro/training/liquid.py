@@ -44,18 +44,15 @@ def liquid_state(
             f"labels must give a class, of two or more, to each of the {len(lengths)} sequences."
         )
     tau = max(lengths.mean() / 4, 1) * dt if tau is None else tau
-    options: dict[str, Any] = {
-        "gain": gain,
-        "outputs": len(classes),
-        "inputs": rows.shape[1] + 1,
-        "tau": tau,
-    }
-    network = RateNetwork.random(units, feedback=0, key=key, **options)
+    outputs, inputs = len(classes), rows.shape[1] + 1
+    network = RateNetwork.random(
+        units, gain=gain, outputs=outputs, inputs=inputs, feedback=0, tau=tau, key=key
+    )
     network = eqx.tree_at(lambda n: n.start.tree, network, jnp.zeros(units))
     spread = jnp.where(rows.std(0) > 0, rows.std(0), 1) * rows.shape[1] ** 0.5
     liquid = LiquidState(network, rows.mean(0), spread, tuple(classes.tolist()), float(dt))
     target = np.repeat(np.eye(len(classes))[numbers], lengths, 0)
     ends = np.isin(np.arange(1, len(rows) + 1), np.cumsum(lengths))
-    options = {"alpha": alpha, "every": 1, "mask": ends, "trials": lengths}
-    result = force(network, target, liquid.drive(rows), dt=dt, **options)
+    drive = liquid.drive(rows)
+    result = force(network, target, drive, dt=dt, alpha=alpha, every=1, mask=ends, trials=lengths)
     return dataclasses.replace(liquid, network=result.model)

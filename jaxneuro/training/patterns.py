@@ -140,15 +140,28 @@ def force_pattern(
 ) -> Rescaled:
     """A network that makes the pattern from its starting state, in the table's units."""
     target, dt, known = pattern.standard(pattern.target), pattern.dt, ~np.isnan(pattern.target)
-    options: dict[str, Any] = {"outputs": len(pattern.outputs), "inputs": len(pattern.inputs)}
-    options |= {"feedback": 1.5 / np.count_nonzero(pattern.scale) ** 0.5, "tau": STEPS_IN_TAU * dt}
-    net = RateNetwork.random(units, gain=gain, key=key, **options)
+    net = RateNetwork.random(
+        units,
+        gain=gain,
+        outputs=len(pattern.outputs),
+        inputs=len(pattern.inputs),
+        feedback=1.5 / np.count_nonzero(pattern.scale) ** 0.5,
+        tau=STEPS_IN_TAU * dt,
+        key=key,
+    )
     if pattern.inputs:
         size = np.abs(pattern.drive).max(0)[:, None]
         net = eqx.tree_at(lambda n: n.inputs, net, 2 / np.where(size, size, 1) * net.inputs)
-    options = {"mask": None if known.all() else known, "repeats": repeats, "dt": dt}
-    options |= {"trials": None if pattern.loop else pattern.lengths, "save_every": len(target)}
-    result = force(net, target, _drive(pattern.drive, dt), **options)
+    result = force(
+        net,
+        target,
+        _drive(pattern.drive, dt),
+        dt=dt,
+        mask=None if known.all() else known,
+        trials=None if pattern.loop else pattern.lengths,
+        repeats=repeats,
+        save_every=len(target),
+    )
     start = result.state.y if pattern.loop else net.initial_state()
     net = eqx.tree_at(lambda n: n.start.tree, result.model, start)
     units_of_table = jnp.asarray(np.nanmean(pattern.target, 0)), jnp.asarray(pattern.scale)

@@ -92,9 +92,8 @@ class STDP(AbstractSpikeRule):
         elapsed = jnp.where(paused, new.time, moment.interval)
         pre = memory.traces[0] * jnp.exp(-elapsed / self.tau_plus)
         post = memory.traces[1] * jnp.exp(-elapsed / self.tau_minus)
-        change = self.potentiation * jnp.outer(pre, after) - self.depression * jnp.outer(
-            before, post
-        )
+        strengthened = self.potentiation * jnp.outer(pre, after)
+        change = strengthened - self.depression * jnp.outer(before, post)
         weights = jnp.where(memory.plastic, jnp.clip(old + self.upper * change, 0, self.upper), old)
         return weights, Tally(now, (pre + before, post + after), memory.plastic)
 

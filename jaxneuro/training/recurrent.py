@@ -84,11 +84,9 @@ class TeacherCurrents(AbstractRecurrentRule):
         return self.regression.begin(jnp.hstack(self.plastic(system)))
 
     def update(self, memory: PyTree, system: Apprentice, moment: Moment) -> tuple[PyTree, PyTree]:
-        (recurrent, readout), (x, taught), target = (
-            self.plastic(system),
-            moment.state,
-            moment.target,
-        )
+        recurrent, readout = self.plastic(system)
+        x, taught = moment.state
+        target = moment.target
         missing = system.inner.currents(x, target) - system.teacher.currents(taught, target)
         error, rates = jnp.append(missing, moment.output - target), system.inner.rates(x)
         change, memory = self.regression.regress(memory, rates * moment.mask, error, moment)

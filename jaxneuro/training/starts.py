@@ -42,10 +42,8 @@ class Scales(NamedTuple):
                 "recordings share a clock, in seconds."
             )
         lag, signal, calcium = _lag(trials), 3 * spreads(trials), readout == "calcium"
-        voltage, amplitude = (
-            10.0 if calcium else signal.max(),
-            np.median(amplitudes[amplitudes > 0]),
-        )
+        voltage = 10.0 if calcium else signal.max()
+        amplitude = np.median(amplitudes[amplitudes > 0])
         tau = lag / (4 if calcium else 2)
         # Short trials can afford a fine step, which spares a second attempt.
         dt = step_for(1 / (4 * np.clip(np.max(last - onset) / 300, tau / 8, tau / 3)))
