@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from systems import Growth, Leaky, Network, Noisy, assert_close
 
@@ -172,3 +173,17 @@ def test_a_failure_is_flagged_even_if_its_flag_is_dropped():
 
     for member in (fitted, early, lambda key, x: 1 / (x - 2.5)):
         assert jn.sweep(member, 1, {"x": [2.5, 99.0]}).ok.values.tolist() == [[False, True]]
+
+
+def test_a_fits_losses_run_over_step_unless_that_name_is_taken():
+    def fitted(key, steps=3, step=0.25):
+        start = jnp.ones(())
+        return jn.fit(start, jnp.square, steps=steps, learning_rate=step, optimiser=optax.sgd)
+
+    losses = jn.sweep(fitted, 1).losses
+    assert losses.dims == ("seed", "step")
+    np.testing.assert_allclose(losses.isel(step=2), [1 / 16])
+    both = jn.sweep(lambda key: {"short": fitted(key), "long": fitted(key, 5)}, 1)
+    assert dict(both.sizes) == {"seed": 1, "short_step": 3, "long_step": 5}
+    assert jn.sweep(fitted, 1, {"step": [0.1, 0.2]}).losses.dims == ("seed", "step", "losses_0")
+    assert jn.sweep(fitted, 1, dims={"losses": "epoch"}).losses.dims == ("seed", "epoch")

@@ -24,6 +24,8 @@ class _Rows(NamedTuple):
 
     values: np.ndarray
     dtype: Any
+    last_axis: str | None = None
+    """Its name, if the result knows what it stands for."""
 
 
 def to_dataset(
@@ -55,13 +57,23 @@ def to_dataset(
     for name, parts in columns.items():
         if all(_is_numeric(part) for _, part in parts):
             data = _stacked(parts, shape)
-            own = dims.get(name, [f"{name}_{i}" for i in range(data.ndim - len(shape))])
+            own = dims.get(name, _own_axes(name, parts[0][1], {*axes, *columns}))
             variables[name] = xr.Variable([*axes, *([own] if isinstance(own, str) else own)], data)
         else:
             objects = _Objects(parts, shape)
             about = {"holds": f"{objects.kind}; select one member and call .item()"}
             variables[name] = xr.Variable(list(axes), _Named(objects), about)
     return xr.Dataset(variables, {name: _labels(values) for name, values in axes.items()})
+
+
+def _own_axes(name: str, part: Any, taken: set[str]) -> list[str]:
+    """The default names of a variable's own axes."""
+    if not _is_rows(part):
+        return []
+    names = [f"{name}_{i}" for i in range(part.values.ndim - 1)]
+    if part.last_axis is not None and part.last_axis not in taken:
+        names[-1] = part.last_axis
+    return names
 
 
 def _is_rows(x: Any) -> TypeGuard[_Rows]:
@@ -74,9 +86,16 @@ def _is_numeric(part: Any) -> bool:
 
 def _named(result: PyTree, prefix: str) -> dict[str, Any]:
     """Open dicts, tuples and the verbs' results into named parts. Models and states stay whole."""
+
+    def prefixed(name: object) -> str:
+        return f"{prefix}_{name}" if prefix else str(name)
+
     if isinstance(result, Mapping):
         parts = result
-    elif isinstance(result, FitResult | LearnResult | Trace):
+    elif isinstance(result, FitResult):
+        parts = dict(vars(result))
+        parts["losses"] = parts["losses"]._replace(last_axis=prefixed("step"))
+    elif isinstance(result, LearnResult | Trace):
         parts = vars(result)
     elif isinstance(result, tuple | list) and not _is_rows(result):
         parts = dict(
@@ -86,7 +105,7 @@ def _named(result: PyTree, prefix: str) -> dict[str, Any]:
         return {prefix or ("model" if isinstance(result, AbstractSystem) else "result"): result}
     named = {}
     for name, part in parts.items():
-        name = f"{prefix}_{name}" if prefix else str(name)
+        name = prefixed(name)
         whole = (isinstance(result, eqx.Module) and name.endswith("model")) or name == "model"
         named |= {name: part} if whole and not _is_rows(part) else _named(part, name)
     return named

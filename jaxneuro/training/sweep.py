@@ -40,7 +40,8 @@ def sweep(
         function: anything from one `simulate` to a whole training run.
         seeds: the seeds, or how many of 0, 1, 2, ...
         grid: the values of each setting.
-        dims: names for the results' own axes, such as `{"losses": "step"}`.
+        dims: names for the results' own axes, such as `{"ys": "time"}`. The losses of a
+            `FitResult` run over `step`, or under the name "first" over `first_step`.
         chunk: how many members a host runs at once. The default comes from `memory`.
         memory: the bytes to use on each device. The default comes from the device.
         checkpoint: a folder to save progress in. The same call resumes from it.
