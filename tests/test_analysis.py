@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
-from systems import assert_close
+from systems import Leaky, assert_close
 
 import jaxneuro as jn
 
@@ -178,3 +178,11 @@ def opposed():
 def test_bad_experiments_are_named(act, message):
     with pytest.raises(ValueError, match=message):
         act()
+
+
+def test_members_keep_their_own_python_floats():
+    members = jn.Ensemble.of(Leaky(tau) for tau in (0.5, 2.0))
+    reached = members.map(lambda leaky: jn.simulate(leaky, 1.0, duration=1.0, dt=0.01).ys[-1])
+    np.testing.assert_allclose(reached, 1 - np.exp([-2.0, -0.5]), rtol=1e-4)
+    with pytest.raises(ValueError, match="differ in arrays and floats only, but have 'a' and 'b'"):
+        jn.Ensemble.of([(np.ones(2), "a"), (np.ones(2), "b")])

@@ -35,7 +35,7 @@ class Ensemble(eqx.Module):
         if len(forms) != 1 or len(shapes) != 1:
             problem = "differ in their cells or their shapes" if members else "are none"
             raise ValueError(f"An ensemble needs models of one form, but these {problem}.")
-        return cls(jax.tree.map(lambda *x: jnp.array(x) if eqx.is_array(x[0]) else x[0], *members))
+        return cls(jax.tree.map(_stacked, *members))
 
     def __len__(self) -> int:
         return len(jax.tree.leaves(eqx.filter(self.stacked, eqx.is_array))[0])
@@ -64,6 +64,19 @@ class Ensemble(eqx.Module):
 
     def _shown(self) -> dict[str, Any]:
         return {"members": len(self), "first": self[0]}
+
+
+def _stacked(*leaves: Any) -> Any:
+    """One leaf of all members. What is not an array, and is the same in all, stays as it is."""
+    if any(map(eqx.is_array, leaves)):
+        return jnp.array(leaves)
+    others = [x for x in leaves if x != leaves[0]]
+    if others and not any(isinstance(x, float) for x in leaves):
+        raise ValueError(
+            "An ensemble's models may differ in arrays and floats only, but have "
+            f"{leaves[0]!r} and {others[0]!r}."
+        )
+    return jnp.array(leaves) if others else leaves[0]
 
 
 def each(models: Any, function: Callable[[Any], PyTree]) -> PyTree:
