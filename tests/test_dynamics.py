@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
+from systems import Leaky
 
 import jaxneuro as jn
 
@@ -112,3 +113,8 @@ def test_phase_is_aligned_once_for_all_cycles():
     )
     with pytest.raises(ValueError, match="does not repeat"):
         jn.one_cycle(cycle[:40])
+
+
+def test_exponents_may_be_measured_without_a_warm_up():
+    spectrum = jn.lyapunov(Leaky(0.5), duration=1.0, dt=0.01, warm_up=0.0)
+    np.testing.assert_allclose(spectrum.exponents, [-2.0], rtol=1e-3)

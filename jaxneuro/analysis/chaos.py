@@ -57,7 +57,10 @@ def lyapunov(
     require_count("count", count)
     require_count("every", every)
     intervals = -(-count_steps("duration", duration, dt) // every)
-    waiting = intervals * every // 5 if warm_up is None else count_steps("warm_up", warm_up, dt)
+    if warm_up is None:
+        waiting = intervals * every // 5
+    else:
+        waiting = count_steps("warm_up", warm_up, dt) if warm_up else 0
     first = simulate(system, drive, duration=dt, dt=dt, state=state, key=key).state
     size = ravel_pytree(eqx.filter(first.y, eqx.is_inexact_array))[0].size
     require("count", count, lambda n: n <= size, f"at most the state's {size} numbers")
