@@ -63,3 +63,17 @@ def test_a_task_is_its_mean_cost_and_effort_and_trains_only_what_the_body_opens(
     assert fitted.body.sight == 3
     assert fitted.body.speed < 1.99
     assert fitted.controller.tau > 0.11
+
+
+def test_a_wrapped_controller_starts_at_rest_in_what_it_senses():
+    network = jn.LinearNetwork(jnp.zeros((2, 2)), jnp.zeros(2), 4.0)
+    worm = jn.Worm(jn.PlanarField((0.0, 0.0), level=0.5))
+    wrapped = jn.Rescaled(network, jnp.zeros(()), jnp.ones(()), ("turning",))
+    np.testing.assert_allclose(jn.ClosedLoop(wrapped, worm).initial_state().controller, [2, 0])
+
+
+def test_a_wrapper_with_a_state_of_its_own_rests_in_that_state():
+    network = jn.RateNetwork.random(3, key=jax.random.key(0))
+    x, line = jn.AlteredFeedback(network, delay=0.002, dt=0.001).rest(0.0)
+    np.testing.assert_array_equal(x, network.initial_state())
+    assert line.history.shape == (3, 1)

@@ -36,9 +36,15 @@ class AbstractAround(AbstractSystem):
     def solver(self) -> diffrax.AbstractSolver[Any]:
         return self.inner.solver()
 
+    def rest(self, drive: PyTree) -> PyTree:
+        """A subclass with its own `initial_state` has a state that `inner` does not know."""
+        return self.initial_state() if self._replaces("initial_state") else self.inner.rest(drive)
+
     def defines(self, method: str) -> bool:
-        replaced = getattr(type(self), method) is not getattr(AbstractAround, method)
-        return replaced or self.inner.defines(method)
+        return self._replaces(method) or self.inner.defines(method)
+
+    def _replaces(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(AbstractAround, method)
 
 
 class Watched(AbstractAround):
