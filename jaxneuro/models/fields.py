@@ -22,11 +22,10 @@ def length(vector: Float[Array, "... 2"]) -> Float[Array, "..."]:
 
 def points(name: str, value: Any) -> Parameter:
     """One position, or several."""
-    if np.shape(unwrap(value))[-1:] != (2,) or np.ndim(unwrap(value)) > 2:
-        raise ValueError(
-            f"{name} must be (x, y), or rows of them, but has shape {np.shape(value)}."
-        )
-    return constant(name, value, np.shape(unwrap(value)))
+    shape = np.shape(unwrap(value))
+    if shape[-1:] != (2,) or len(shape) > 2:
+        raise ValueError(f"{name} must be (x, y), or rows of them, but has shape {shape}.")
+    return constant(name, value, shape)
 
 
 class GaussianField(eqx.Module):
