@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from ..core.checks import require, require_count, require_finite
@@ -24,7 +25,7 @@ class Components(NamedTuple):
     def explained(self) -> Float[Array, " count"]:
         return self.variance / self.total
 
-    def project(self, samples: Float[Array, "... size"]) -> Float[Array, "... count"]:
+    def project(self, samples: Float[Array | np.ndarray, "... size"]) -> Float[Array, "... count"]:
         return jnp.matmul(samples - self.mean, self.axes, precision="highest")
 
     def restore(self, scores: Float[Array, "... leading"]) -> Float[Array, "... size"]:
@@ -42,7 +43,8 @@ def principal_components(samples: Any, count: int | None = None) -> Components:
         raise ValueError(f"samples must have two rows or more, but has shape {samples.shape}.")
     require_finite("samples", samples)
     samples = samples.reshape(-1, size := samples.shape[-1])
-    require_count("count", count := min(samples.shape) if count is None else count)
+    count = min(samples.shape) if count is None else count
+    require_count("count", count)
     require("count", count, lambda n: n <= size, f"at most the {size} columns")
     return _components(samples, int(count))
 

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 
 from ..core.checks import require_finite
 
-Signal = Float[Array, "steps channels"]
+Signal = Float[Array | np.ndarray, "steps channels"]
 
 
 def one_cycle(recording: Any, by: Any = None) -> Float[np.ndarray, "period channels"]:
@@ -35,10 +35,10 @@ def _period(x: Float[np.ndarray, "steps channels"]) -> int:
     dips = dips[(dips > np.argmax(unlike > 1)) & (unlike[dips] < 0.3)]
     if not len(dips):
         raise ValueError("The recording does not repeat. It must cover a cycle and a third.")
-    return dips[np.argmax(unlike[dips] <= 2 * unlike[dips].min() + 0.01)]
+    return int(dips[np.argmax(unlike[dips] <= 2 * unlike[dips].min() + 0.01)])
 
 
-def in_phase(cycle: Any, output: Signal) -> Signal:
+def in_phase(cycle: Any, output: Signal) -> Float[Array, "steps channels"]:
     """The cycle, repeated for as long as the output, at the one phase that matches it best."""
     cycle, period = jnp.asarray(cycle), len(cycle)
     if len(output) % period or cycle.shape[1:] != output.shape[1:] or cycle.ndim != 2:

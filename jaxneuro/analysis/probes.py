@@ -13,7 +13,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from ..core.checks import is_concrete, require_count, require_finite, require_positive
 from ..core.clock import step_for
@@ -156,7 +156,7 @@ def _probe(
 def _responses(
     circuit: GradedCircuit,
     currents: Array,
-    columns: np.ndarray,
+    columns: Int[Array | np.ndarray, " recorded"],
     width: float,
     steps: dict[str, Any],
     reduce: Callable,

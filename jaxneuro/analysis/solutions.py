@@ -27,7 +27,7 @@ class Solutions:
 
     wiring: Wiring
     weights: Float[np.ndarray, "members rows"]
-    starts: Float[np.ndarray, "members rows"]
+    starts: Float[np.ndarray, "starts rows"]
     interchangeable: list[list[str]]
 
     def connections(self, tolerance: float = 0.15) -> "pandas.DataFrame":

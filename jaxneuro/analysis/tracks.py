@@ -111,7 +111,10 @@ def _filtered(
 
 
 def turning_by_bearing(
-    positions: Float[Any, "worms samples 2+"], interval: float, bins: int = 12, beyond: float = 0.5
+    positions: Float[Any, "worms samples coordinates"],
+    interval: float,
+    bins: int = 12,
+    beyond: float = 0.5,
 ) -> tuple[Float[np.ndarray, " bins"], Float[Array, " bins"]]:
     """The mean turning of the path in rad/s, by the bearing of the origin in radians.
 

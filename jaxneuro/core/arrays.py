@@ -58,6 +58,6 @@ def shapes_of(tree: PyTree) -> PyTree:
     return jax.tree.map(np.shape, tree)
 
 
-def replaced(where: Callable[[T], Any], tree: T, new: Any) -> T:
+def replaced(where: Callable[[Any], Any], tree: T, new: Any) -> T:
     """`eqx.tree_at`, where the part may be `None`."""
     return eqx.tree_at(where, tree, new, is_leaf=lambda x: x is None)

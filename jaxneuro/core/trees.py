@@ -14,7 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-Nodes = Float[Array, " nodes"]
+Nodes = Float[Array, "*nodes"]
+"""A vector; or a scalar, for a tree that is only a root."""
 Parents = tuple[int, ...]
 """Each node's parent, which comes before it. The root is its own."""
 

@@ -5,7 +5,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray, PyTree, Real
 
 from ..core.checks import require, require_finite
 from ..core.clock import Instant
@@ -45,7 +45,7 @@ class State(eqx.Module):
 class Trace(eqx.Module):
     """A run's samples, at one, two, ... times `save_every * dt` after its start."""
 
-    ts: Float[Array | np.ndarray, " samples"]
+    ts: Real[Array | np.ndarray, " samples"]
     ys: PyTree
     state: State
     ok: Bool[Array, ""]

@@ -53,12 +53,12 @@ class Membranes(AbstractSystem):
         dv = (self.voltage(self.resistance * current) - state.v) / self.tau
         return CircuitState(dv, (self.transfer(v) - state.s) / self.synapse_tau[:, None])
 
-    def synaptic(self, s: Float[Array, "taus cells"]) -> Float[Array, "1+receptors cells"]:
+    def synaptic(self, s: Float[Array, "taus cells"]) -> Float[Array, "currents cells"]:
         """The current into each cell, and then its conductance at each reversal potential."""
         assert self.chemical is not None
         return self.chemical(s.ravel()).reshape(-1, len(self.tau))
 
-    def driving_forces(self) -> Float[Array, " 1+receptors"]:
+    def driving_forces(self) -> Float[Array, " currents"]:
         """What turns each row of `synaptic` into a current, at rest."""
         return jnp.append(1.0, jnp.zeros(0) if self.reversal is None else self.reversal)
 

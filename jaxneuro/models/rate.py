@@ -19,7 +19,7 @@ from ..core.checks import (
     require_positive_fraction,
     require_shape,
 )
-from ..core.connectivity import Connections, Dense, linear_map
+from ..core.connectivity import Connections, Dense
 from ..core.constraints import Frozen, Masked, Parameter, constant, positive_constant, unwrap
 from ..core.fans import FanIn
 from ..core.memory import require_memory
@@ -241,7 +241,7 @@ def _parts(weights: Any) -> list[Weights]:
 
 
 def _as_map(weights: Any) -> Any:
-    plain = linear_map(weights)
+    plain = unwrap(weights)
     return Dense(jnp.asarray(plain)) if eqx.is_array(plain) else plain
 
 

@@ -146,7 +146,7 @@ class PhaseRule(AbstractSystem):
     the phase 2 pi t / `period`. See `fit_rule`.
     """
 
-    coefficients: Float[Array, "waves levels slopes+1"]
+    coefficients: Float[Array, "waves levels terms"]
     levels: Float[Array, " levels"]
     slopes: Float[Array, " slopes"]
     lag: Float[Array, ""]
@@ -154,7 +154,7 @@ class PhaseRule(AbstractSystem):
 
     def features(
         self, t: Time, derivatives: Float[Array, "3"]
-    ) -> Float[Array, "waves levels slopes+1"]:
+    ) -> Float[Array, "waves levels terms"]:
         level, slope, bend = derivatives
         phases = 2 * jnp.pi * t / self.period * jnp.arange(1, len(self.coefficients) // 2 + 1)
         waves = jnp.hstack([1, jnp.cos(phases), jnp.sin(phases)])

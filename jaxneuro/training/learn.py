@@ -9,7 +9,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree, Real
 
 from ..core.arrays import floats_as_arrays
 from ..core.checks import is_concrete, require_count, require_fraction, require_positive
@@ -34,7 +34,7 @@ LEARNED = 0.2
 
 class LearnResult(eqx.Module, Generic[System]):
     model: System
-    ts: Float[Array | np.ndarray, " samples"]
+    ts: Real[Array | np.ndarray, " samples"]
     ys: PyTree
     """The output after each step, before that step's update."""
     state: State

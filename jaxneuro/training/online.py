@@ -38,7 +38,7 @@ class Plan(eqx.Module):
     lesson: Lesson
     mix: Any
     starts: PyTree
-    lead: Int[Array | np.ndarray, ""]
+    lead: Int[Array | np.ndarray | np.integer, ""]
     """How many steps of the first update interval an earlier run has taken."""
     every: int = eqx.field(static=True)
     save_every: int = eqx.field(static=True)

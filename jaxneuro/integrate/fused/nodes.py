@@ -57,7 +57,7 @@ class Nodes:
         return np.array(nodes, dtype).reshape(ids.shape) if known else None
 
     def equals(self, i: int, value: int) -> bool:
-        return isinstance(self.nodes[i], np.generic) and self.nodes[i] == value
+        return isinstance(self.nodes[i], np.generic) and bool(self.nodes[i] == value)
 
     def apply(self, primitive: core.Primitive, *args: int, **params: Any) -> int:
         if primitive is lax.add_p or primitive is lax.mul_p:
@@ -73,7 +73,7 @@ class Nodes:
         operation = Operation(primitive, tuple(params.items()), args)
         return self.add(operation, operation)
 
-    def fold(self, primitive: core.Primitive, ids: Iterable[int]) -> int:
+    def fold(self, primitive: core.Primitive, ids: Iterable[int | np.integer]) -> int:
         return functools.reduce(functools.partial(self.apply, primitive), map(int, ids))
 
     def each(self, primitive: core.Primitive, *args: Any, **params: Any) -> np.ndarray:
