@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from ..core.arrays import floats_as_arrays
 from ..core.checks import is_concrete, require, require_count
 from ..core.clock import count_steps
-from ..core.constraints import floats_as_arrays
 from ..core.matrices import qr
 from ..core.stimuli import as_stimulus
 from ..core.system import AbstractSystem
@@ -57,7 +57,10 @@ def lyapunov(
     require_count("count", count)
     require_count("every", every)
     intervals = -(-count_steps("duration", duration, dt) // every)
-    waiting = intervals * every // 5 if warm_up is None else count_steps("warm_up", warm_up, dt)
+    if warm_up is None:
+        waiting = intervals * every // 5
+    else:
+        waiting = count_steps("warm_up", warm_up, dt) if warm_up else 0
     first = simulate(system, drive, duration=dt, dt=dt, state=state, key=key).state
     size = ravel_pytree(eqx.filter(first.y, eqx.is_inexact_array))[0].size
     require("count", count, lambda n: n <= size, f"at most the state's {size} numbers")
@@ -81,13 +84,15 @@ def _exponents(
 
         def flow(x: Array) -> tuple[Array, State]:
             begun = dataclasses.replace(state, y=eqx.combine(unravel(x), state.y))
-            options: dict[str, Any] = {
-                "dt": state.dt,
-                "save_every": every,
-                "state": begun,
-                "engine": "scan",
-            }
-            ended = simulate(system, drive, duration=span, **options).state
+            ended = simulate(
+                system,
+                drive,
+                duration=span,
+                dt=state.dt,
+                save_every=every,
+                state=begun,
+                engine="scan",
+            ).state
             return ravel_pytree(eqx.filter(ended.y, eqx.is_inexact_array))[0], ended
 
         carried = jax.vmap(lambda v: jax.jvp(flow, (x,), (v,), has_aux=True), 1, (None, 1, None))

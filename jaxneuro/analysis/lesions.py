@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool
 
+from ..core.arrays import replaced
 from ..core.checks import is_concrete, require_finite, require_shape
 from ..core.connectivity import Edges, without
 from ..core.constraints import Frozen, Shifted, unwrap
@@ -52,11 +53,9 @@ def ablate(circuit: GradedCircuit, cells: Any) -> GradedCircuit:
 @_surgery
 def cut(circuit: GradedCircuit, pre: Any, post: Any, *, electrical: bool = False) -> GradedCircuit:
     """Without the chemical synapses from `pre` to `post`, or else their gap junctions."""
-    a, b, kind = (
-        _mask(circuit, pre),
-        _mask(circuit, post),
-        "electrical" if electrical else "chemical",
-    )
+    a = _mask(circuit, pre)
+    b = _mask(circuit, post)
+    kind = "electrical" if electrical else "chemical"
 
     def between(i: Any, j: Any) -> Array:
         return a[i] & b[j] | (a[j] & b[i] & electrical)
@@ -110,4 +109,4 @@ def _severed(circuit: GradedCircuit, between: Callable, kinds: tuple[str, ...]) 
 
 
 def _with(model: Any, field: str, value: Any) -> Any:
-    return eqx.tree_at(lambda c: getattr(c, field), model, value, is_leaf=lambda x: x is None)
+    return replaced(lambda c: getattr(c, field), model, value)

@@ -13,11 +13,12 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from ..core.checks import is_concrete, require_count, require_finite, require_positive
 from ..core.clock import step_for
 from ..core.constraints import unwrap
+from ..core.platforms import on_cpu
 from ..core.printing import readable
 from ..core.stimuli import Pulse
 from ..integrate.simulate import simulate
@@ -155,7 +156,7 @@ def _probe(
 def _responses(
     circuit: GradedCircuit,
     currents: Array,
-    columns: np.ndarray,
+    columns: Int[Array | np.ndarray, " recorded"],
     width: float,
     steps: dict[str, Any],
     reduce: Callable,
@@ -170,7 +171,7 @@ def _responses(
         return reduce(courses[1:] - courses[0])
 
     # Equal batches, so that the loop is compiled once.
-    shape = _batches(len(currents), 15 if jax.default_backend() == "cpu" else 255)
+    shape = _batches(len(currents), 15 if on_cpu() else 255)
     results = jax.lax.map(batch, currents[np.resize(np.arange(len(currents)), shape)])
     return results.reshape(-1, *results.shape[2:])[: len(currents)]
 

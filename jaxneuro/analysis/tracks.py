@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from ..core.arrays import replaced
 from ..core.checks import require_count, require_positive
 from ..core.matrices import inverse
 from ..core.stimuli import Samples
@@ -52,9 +53,7 @@ def fit_rule(
         require_count(name, count)
     require_count("slopes", slopes, least=2)
     require_positive("period", 1.0 if period is None else period)
-    jolted = eqx.tree_at(
-        lambda x: x.body.turning_noise, loop, Jitter(jolt), is_leaf=lambda x: x is None
-    )
+    jolted = replaced(lambda x: x.body.turning_noise, loop, Jitter(jolt))
     samples = assay.runs(jolted, draws(worms, key), duration, key, every=0.1)
     sensed, command = samples.ys.sensed, samples.ys.command
     if not all(eqx.is_array(x) and x.ndim == 2 for x in (sensed, command)):
@@ -106,15 +105,16 @@ def _filtered(
 ) -> Float[Array, "samples-1 3"]:
     """The derivatives as a rule would have them, at each sample but the first."""
     between = Samples((sensed[1:] + sensed[:-1]) / 2, dt)
-    timing: dict[str, Any] = {"duration": (len(sensed) - 1) * dt, "dt": dt}
-    chains = simulate(
-        _Filters(lag), between, state=jnp.full(2, sensed[0]), engine="scan", **timing
-    ).ys
-    return jax.vmap(chain_derivatives, (0, 0, None))(chains, sensed[1:], lag)
+    duration, first = (len(sensed) - 1) * dt, jnp.full(2, sensed[0])
+    trace = simulate(_Filters(lag), between, duration=duration, dt=dt, state=first, engine="scan")
+    return jax.vmap(chain_derivatives, (0, 0, None))(trace.ys, sensed[1:], lag)
 
 
 def turning_by_bearing(
-    positions: Float[Any, "worms samples 2+"], interval: float, bins: int = 12, beyond: float = 0.5
+    positions: Float[Any, "worms samples coordinates"],
+    interval: float,
+    bins: int = 12,
+    beyond: float = 0.5,
 ) -> tuple[Float[np.ndarray, " bins"], Float[Array, " bins"]]:
     """The mean turning of the path in rad/s, by the bearing of the origin in radians.
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from .checks import require, require_count, require_finite, require_shape
+from .checks import require, require_count, require_finite, require_positive_fraction, require_shape
 from .constraints import Parameter, unwrap
 from .memory import require_memory
 
@@ -52,7 +52,7 @@ class FanIn(eqx.Module):
 
         It takes one from each of as many equal stretches, so that none is taken twice.
         """
-        require("density", density, lambda p: (p > 0) & (p <= 1), "above 0 and at most 1")
+        require_positive_fraction("density", density)
         fan, keys = max(round(density * len(sources)), 1), jax.random.split(key, 3)
         shape = fan, len(targets)
         require_memory(f"{fan:,} inputs to {shape[1]:,} units", 24 * fan * shape[1], _SMALLER)
@@ -75,13 +75,13 @@ class FanIn(eqx.Module):
         return slice(self.first, self.first + self.source.shape[1])
 
     def presynaptic(self, x: Float[Array, " units"]) -> Float[Array, "fan targets"]:
-        return _take(jnp.append(x, 0), self.source)
+        return _gather(jnp.append(x, 0), self.source)
 
     def __call__(self, x: Float[Array, " units"]) -> Float[Array, " units"]:
         x, weight = jax.lax.optimization_barrier(jnp.append(x, 0)), unwrap(self.weight)
 
         def terms(begin: int, end: int | None) -> Array:
-            return _take(x, self.source[begin:end]) * weight[begin:end]
+            return _gather(x, self.source[begin:end]) * weight[begin:end]
 
         # A CPU adds ten terms as it gathers them, where it would first store all of a long sum's.
         size = len(weight) // 10
@@ -98,5 +98,5 @@ class FanIn(eqx.Module):
 _SMALLER = "Use fewer units or a lower density."
 
 
-def _take(x: Array, source: Array) -> Array:
+def _gather(x: Array, source: Array) -> Array:
     return x.at[source].get(mode="promise_in_bounds", wrap_negative_indices=False)

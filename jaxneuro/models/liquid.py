@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..core.checks import is_concrete, require_finite
+from ..core.arrays import array_module
+from ..core.checks import require_finite
 from ..core.printing import readable
 from ..core.stimuli import Samples
 from ..integrate.simulate import simulate
@@ -37,8 +38,8 @@ class LiquidState(eqx.Module):
         places = (np.cumsum(lengths) - lengths)[:, None] + np.arange(lengths.max())
 
         def at_end(rows: Array, length: Any) -> Array:
-            options: dict[str, Any] = {"duration": len(rows) * self.dt, "dt": self.dt}
-            return simulate(self.network, self.drive(rows), **options).ys[length - 1]
+            drive, duration = self.drive(rows), len(rows) * self.dt
+            return simulate(self.network, drive, duration=duration, dt=self.dt).ys[length - 1]
 
         return jax.vmap(at_end)(jnp.take(rows, places, 0, mode="clip"), lengths)
 
@@ -57,7 +58,7 @@ def end_to_end(sequences: Any) -> tuple[Float[Array, "steps channels"], np.ndarr
             "sequences must be one or more arrays of shape (steps, channels), with the same "
             f"channels, but have shapes such as {sorted(set(shapes))[:3]}."
         )
-    xp = np if is_concrete(sequences) else jnp
+    xp = array_module(sequences)
     rows = sequences.reshape(-1, shapes[0][1]) if whole else xp.concatenate(sequences)
     require_finite("sequences", rows)
     return jnp.asarray(rows, float), np.array([shape[0] for shape in shapes])

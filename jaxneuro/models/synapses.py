@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Int, PRNGKeyArray
 
-from ..core.checks import is_concrete, require, require_finite
+from ..core.arrays import array_module
+from ..core.checks import is_concrete, require, require_finite, require_mask, require_nonnegative
 from ..core.connectivity import Edges
 from ..core.constraints import Frozen, Joined, Parameter, constrain, positive_constant
 from ..core.graphs import components
@@ -126,7 +127,7 @@ class Declaration:
         parts = []
         for g in groups:
             if not callable(g.conductance):
-                require("Electrical.conductance", g.conductance, lambda x: x >= 0, "zero or more")
+                require_nonnegative("Electrical.conductance", g.conductance)
             a, b, mask = self._ends(g.a, g.b, g.mask, junctions=True)
             given = Rows(a, b, g.conductance, 1, g.fixed, _labels(g.tie), g.lower, g.upper, mask)
             parts.append(self._flat("Electrical", given))
@@ -146,7 +147,7 @@ class Declaration:
 
     def _ends(self, pre: Any, post: Any, mask: Any, junctions: bool) -> tuple[Any, Any, Any]:
         a, b = self.names.index(pre), self.names.index(post)
-        require("mask", mask, lambda m: (m == 0) | (m == 1), "true or false")
+        require_mask(mask)
         if not self.names.names_a_population(pre) and not self.names.names_a_population(post):
             return a, b, mask
         a, b = a.reshape(-1, 1), b.ravel()
@@ -161,7 +162,7 @@ class Declaration:
         weight = self._draw(kind, given, shape) if drawn else given.weight
         require_finite(f"{kind}'s weight", weight)
         columns = given._replace(weight=weight, target=given.target + self.count * receptor)
-        return Rows(*(_arrays(c).broadcast_to(c, shape).ravel() for c in columns))
+        return Rows(*(array_module(c).broadcast_to(c, shape).ravel() for c in columns))
 
     def _draw(self, kind: str, given: Rows, shape: tuple[int, ...]) -> Any:
         if self.key is None:
@@ -246,10 +247,6 @@ def _broadcast(subject: str, *columns: Any) -> tuple[int, ...]:
         raise ValueError(f"{subject} have shapes {shapes}, which do not broadcast.") from None
 
 
-def _arrays(column: Any) -> Any:
-    return np if is_concrete(column) else jnp
-
-
 def _stacked(parts: list[Rows]) -> Rows:
-    columns = [_arrays(column).concatenate(column) for column in zip(*parts)]
+    columns = [array_module(column).concatenate(column) for column in zip(*parts)]
     return Rows(*columns or np.zeros((len(Rows._fields), 0), int))

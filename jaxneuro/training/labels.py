@@ -10,23 +10,13 @@ import xarray as xr
 from jaxtyping import PyTree
 from xarray.core import indexing
 
+from ..core.arrays import from_host, is_key
 from ..core.constraints import Frozen
-from ..core.files import from_host, is_key
 from ..core.system import AbstractSystem
 from ..integrate.trace import Trace
 from .fit import FitResult, warn_of_trouble
+from .grid import Group
 from .learn import LearnResult, warn_unless_learned
-
-
-class Group(NamedTuple):
-    """Members that share their shapes."""
-
-    places: np.ndarray
-    """Each one's position in the flattened Dataset."""
-    shapes: PyTree
-    """One member's result, with `ShapeDtypeStruct`s for its arrays."""
-    arrays: list[np.ndarray]
-    """The result's arrays, and then the flags of the verbs that the members called."""
 
 
 class _Rows(NamedTuple):
@@ -34,16 +24,21 @@ class _Rows(NamedTuple):
 
     values: np.ndarray
     dtype: Any
+    last_axis: str | None = None
+    """Its name, if the result knows what it stands for."""
 
 
 def to_dataset(
-    groups: Sequence[Group], axes: Mapping[str, list[Any]], dims: Mapping[str, Any]
+    finished: Sequence[tuple[Group, list[np.ndarray]]],
+    axes: Mapping[str, list[Any]],
+    dims: Mapping[str, Any],
 ) -> xr.Dataset:
+    """Each group comes with its result's arrays, and then the flags of the verbs that it called."""
     shape = tuple(map(len, axes.values()))
     ok = np.ones(shape, bool)
     columns: dict[str, list[tuple[np.ndarray, Any]]] = {}
-    for group in groups:
-        arrays = iter(group.arrays)
+    for group, outputs in finished:
+        arrays = iter(outputs)
         result = jax.tree.map(
             lambda x, a=arrays: (
                 _Rows(next(a), x.dtype) if isinstance(x, jax.ShapeDtypeStruct) else x
@@ -62,13 +57,23 @@ def to_dataset(
     for name, parts in columns.items():
         if all(_is_numeric(part) for _, part in parts):
             data = _stacked(parts, shape)
-            own = dims.get(name, [f"{name}_{i}" for i in range(data.ndim - len(shape))])
+            own = dims.get(name, _own_axes(name, parts[0][1], {*axes, *columns}))
             variables[name] = xr.Variable([*axes, *([own] if isinstance(own, str) else own)], data)
         else:
             objects = _Objects(parts, shape)
             about = {"holds": f"{objects.kind}; select one member and call .item()"}
             variables[name] = xr.Variable(list(axes), _Named(objects), about)
     return xr.Dataset(variables, {name: _labels(values) for name, values in axes.items()})
+
+
+def _own_axes(name: str, part: Any, taken: set[str]) -> list[str]:
+    """The default names of a variable's own axes."""
+    if not _is_rows(part):
+        return []
+    names = [f"{name}_{i}" for i in range(part.values.ndim - 1)]
+    if part.last_axis is not None and part.last_axis not in taken:
+        names[-1] = part.last_axis
+    return names
 
 
 def _is_rows(x: Any) -> TypeGuard[_Rows]:
@@ -81,9 +86,16 @@ def _is_numeric(part: Any) -> bool:
 
 def _named(result: PyTree, prefix: str) -> dict[str, Any]:
     """Open dicts, tuples and the verbs' results into named parts. Models and states stay whole."""
+
+    def prefixed(name: object) -> str:
+        return f"{prefix}_{name}" if prefix else str(name)
+
     if isinstance(result, Mapping):
         parts = result
-    elif isinstance(result, FitResult | LearnResult | Trace):
+    elif isinstance(result, FitResult):
+        parts = dict(vars(result))
+        parts["losses"] = parts["losses"]._replace(last_axis=prefixed("step"))
+    elif isinstance(result, LearnResult | Trace):
         parts = vars(result)
     elif isinstance(result, tuple | list) and not _is_rows(result):
         parts = dict(
@@ -93,7 +105,7 @@ def _named(result: PyTree, prefix: str) -> dict[str, Any]:
         return {prefix or ("model" if isinstance(result, AbstractSystem) else "result"): result}
     named = {}
     for name, part in parts.items():
-        name = f"{prefix}_{name}" if prefix else str(name)
+        name = prefixed(name)
         whole = (isinstance(result, eqx.Module) and name.endswith("model")) or name == "model"
         named |= {name: part} if whole and not _is_rows(part) else _named(part, name)
     return named
@@ -163,10 +175,10 @@ class _Objects(xr.backends.BackendArray):  # pyright: ignore[reportAttributeAcce
 
     def __getitem__(self, key: Any) -> np.ndarray:
         return indexing.explicit_indexing_adapter(
-            key, self.shape, indexing.IndexingSupport.BASIC, self._take
+            key, self.shape, indexing.IndexingSupport.BASIC, self._members
         )
 
-    def _take(self, key: tuple) -> np.ndarray:
+    def _members(self, key: tuple) -> np.ndarray:
         places = np.asarray(np.arange(np.prod(self.shape)).reshape(self.shape)[key])
         members = np.empty(places.shape, object)
         for index in np.ndindex(places.shape):

@@ -1,5 +1,6 @@
 """`learn`: apply an online rule while a system runs."""
 
+import dataclasses
 import warnings
 from typing import Any, Generic, TypeVar
 
@@ -8,10 +9,10 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree, Real
 
-from ..core.checks import is_concrete, require, require_count, require_positive
-from ..core.constraints import floats_as_arrays
+from ..core.arrays import floats_as_arrays
+from ..core.checks import is_concrete, require_count, require_fraction, require_positive
 from ..core.mapping import AbstractMapping
 from ..core.printing import Words, fields, readable
 from ..core.system import AbstractSystem
@@ -33,7 +34,7 @@ LEARNED = 0.2
 
 class LearnResult(eqx.Module, Generic[System]):
     model: System
-    ts: Float[Array | np.ndarray, " samples"]
+    ts: Real[Array | np.ndarray, " samples"]
     ys: PyTree
     """The output after each step, before that step's update."""
     state: State
@@ -152,9 +153,11 @@ def warn_unless_learned(errors: np.ndarray) -> None:
         )
 
 
-def _require_suited(system: Any, rule: AbstractRule, lesson: Lesson, mix: Any, every: int) -> None:
-    if lesson.steps % every:
-        raise ValueError(f"save_every={every} must divide the run's {lesson.steps} steps.")
+def _require_suited(
+    system: Any, rule: AbstractRule, lesson: Lesson, mix: Any, save_every: int
+) -> None:
+    if lesson.steps % save_every:
+        raise ValueError(f"save_every={save_every} must divide the run's {lesson.steps} steps.")
     if not isinstance(rule, AbstractRule):
         raise ValueError(f"rule must be a rule such as jn.RLS(), but is {rule!r}.")
     name, plastic = type(rule).__name__, rule.plastic(system)
@@ -164,7 +167,7 @@ def _require_suited(system: Any, rule: AbstractRule, lesson: Lesson, mix: Any, e
     if lesson.target is None and (rule.supervised or mix is not None):
         raise ValueError(f"{name if mix is None else 'mix'} needs a target.")
     if mix is not None:
-        require("mix", mix, lambda share: (share >= 0) & (share <= 1), "from 0 to 1")
+        require_fraction("mix", mix)
         if not hasattr(system, "fed"):
             raise ValueError(
                 f"mix needs a system with fed(t, state, drive, output), which this "
@@ -175,15 +178,12 @@ def _require_suited(system: Any, rule: AbstractRule, lesson: Lesson, mix: Any, e
 def _require_updates(plan: online.Plan) -> None:
     if plan.lesson.has_gaps and is_concrete((plan.lesson.mask, plan.lead)):
         with jax.ensure_compile_time_eval():
-            taught = np.asarray(eqx.filter_jit(Lesson.taught)(_without_target(plan.lesson)))
+            lesson = dataclasses.replace(plan.lesson, target=None)
+            taught = np.asarray(eqx.filter_jit(Lesson.taught)(lesson))
         if not taught[plan.every - 1 - int(np.asarray(plan.lead)) :: plan.every].any():
             raise ValueError(
                 f"mask and warm_up leave none of the updates, which come every {plan.every} steps."
             )
-
-
-def _without_target(lesson: Lesson) -> Lesson:
-    return eqx.tree_at(lambda x: x.target, lesson, None, is_leaf=lambda x: x is None)
 
 
 def _lead(state: State, every: int) -> Any:

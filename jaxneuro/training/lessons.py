@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PyTree
 
-from ..core.checks import is_concrete, require, require_count
+from ..core.arrays import array_module, shapes_of
+from ..core.checks import is_concrete, require, require_count, require_mask
 from ..core.clock import MAX_STEPS, count_steps
 
 
@@ -24,6 +25,10 @@ class Row(NamedTuple):
     """Whether it is given, and the warm-up is over."""
     trial: Int[Array, ""] | None
     """The trial that begins with this step, or -1."""
+
+    def only(self, inside: Bool[Array, " steps"]) -> "Row":
+        """For a stack of rows: nothing is taught at the steps that are not inside the run."""
+        return self._replace(taught=(self.taught.T & inside).T)
 
 
 class Lesson(eqx.Module):
@@ -86,6 +91,18 @@ class Lesson(eqx.Module):
         """The steps at which anything is taught."""
         return jax.vmap(lambda step: self.row(step).taught.any())(jnp.arange(self.steps))
 
+    def blank_trace(self, output: PyTree, save_every: int) -> PyTree:
+        """Room for the outputs that a run keeps."""
+        samples = self.steps // save_every
+        return jax.tree.map(lambda y: jnp.zeros((samples, *y.shape), y.dtype), output)
+
+    def trace_places(
+        self, steps: Int[Array, " steps"], inside: Bool[Array, " steps"], save_every: int
+    ) -> Int[Array, " steps"]:
+        """Where each step's output goes in that trace: beyond its end, if it is not kept."""
+        sample, off = jnp.divmod(steps + 1, save_every)
+        return jnp.where(inside & (off == 0), sample - 1, self.steps)
+
     def spread(self) -> Float[Array, ""]:
         """The target's SD about each column's mean; its size if it is constant; or else one."""
         assert self.target is not None
@@ -98,12 +115,21 @@ class Lesson(eqx.Module):
         if self.firsts is None:
             raise ValueError("starts are the states that trials start from, so give trials too.")
         counts = sorted({np.size(self.firsts), np.size(self.firsts) * self.repeats})
-        shapes = jax.tree.map(np.shape, starts)
+        shapes = shapes_of(starts)
         if all(shapes != jax.tree.map(lambda x, n=n: (n, *x.shape), state) for n in counts):
             raise ValueError(
                 f"starts must stack {' or '.join(map(str, counts))} states of shape "
-                f"{jax.tree.map(np.shape, state)}, one for each trial, but has shape {shapes}."
+                f"{shapes_of(state)}, one for each trial, but has shape {shapes}."
             )
+
+
+def stored(trace: PyTree, places: Int[Array, " steps"], outputs: PyTree) -> PyTree:
+    """The trace with a block's outputs in their places. See `Lesson.trace_places`."""
+
+    def store(kept: Array, new: Array) -> Array:
+        return kept.at[places].set(new.reshape(len(places), *kept.shape[1:]), mode="drop")
+
+    return jax.tree.map(store, trace, outputs)
 
 
 def _as_columns(target: Any) -> Any:
@@ -120,7 +146,7 @@ def _checked_mask(mask: Any, shape: tuple[int, ...]) -> Any:
     mask = np.asarray(mask) if is_concrete(mask) else mask
     if mask.shape not in (shape[:1], (shape[0], 1), shape):
         raise ValueError(f"mask must have shape {shape[:1]} or {shape}, but has {mask.shape}.")
-    require("mask", mask, lambda m: (m == 0) | (m == 1), "true or false")
+    require_mask(mask)
     mask = mask.astype(bool).reshape(shape[0], -1)
     alike = mask.shape[1] == 1 or (is_concrete(mask) and (mask == mask[:, :1]).all())
     return mask[:, 0] if alike else mask
@@ -129,7 +155,7 @@ def _checked_mask(mask: Any, shape: tuple[int, ...]) -> Any:
 def _known(target: Any, mask: Any) -> Any:
     """The target, with zero for whatever is masked."""
     if mask is not None:
-        xp = np if is_concrete((target, mask)) else jnp
+        xp = array_module((target, mask))
         target = xp.where(mask.reshape(len(target), -1), target, 0)
     require("target", target, np.isfinite, "finite, unless mask= is false there")
     return target

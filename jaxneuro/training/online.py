@@ -1,4 +1,4 @@
-"""The compiled part of `learn`: steps, updates in blocks, and a test with learning off."""
+"""What `learn` does with a system: steps, updates in blocks, and a test with learning off."""
 
 from typing import Any, NamedTuple
 
@@ -8,13 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PyTree
 
+from ..core.arrays import all_finite, replaced, shapes_of
 from ..core.memory import require_memory
 from ..integrate.problem import Problem
 from ..integrate.products import fast_products
 from ..integrate.stepper import Carry, Inputs, Stepper
 from ..integrate.trace import State
 from ..models.feedback import Clamped
-from .lessons import Lesson, Row
+from .lessons import Lesson, Row, stored
 from .rules import AbstractRule, Moment
 
 
@@ -37,7 +38,7 @@ class Plan(eqx.Module):
     lesson: Lesson
     mix: Any
     starts: PyTree
-    lead: Int[Array | np.ndarray, ""]
+    lead: Int[Array | np.ndarray | np.integer, ""]
     """How many steps of the first update interval an earlier run has taken."""
     every: int = eqx.field(static=True)
     save_every: int = eqx.field(static=True)
@@ -144,7 +145,7 @@ def begin(
 ) -> tuple[tuple[Stepper, PyTree, Array], Progress]:
     """The rest of the `Job`, and where it starts. With `restart`, so do all trials."""
     earlier, rule, lesson = problem.state.learning, plan.rule, plan.lesson
-    problem = eqx.tree_at(lambda p: p.state.learning, problem, None, is_leaf=lambda x: x is None)
+    problem = replaced(lambda p: p.state.learning, problem, None)
     stepper = Stepper(problem.resolve(), solver)
     state, system, dtype = stepper.problem.state, stepper.problem.system, stepper.problem.dtype
     if plan.starts is not None:
@@ -167,13 +168,12 @@ def begin(
     )
     if earlier is not None:
         memory, run = _resumed(earlier, state, memory, run)
-    samples = lesson.steps // plan.save_every
-    ys = jax.tree.map(lambda y: jnp.zeros((samples, *y.shape), y.dtype), moment.output)
+    ys = lesson.blank_trace(moment.output, plan.save_every)
     return (stepper, origin, jnp.asarray(job.tested)), Progress(run, weights, memory, ys, run)
 
 
 def _require_width(prediction: Any, target: Any) -> None:
-    if np.shape(target)[1:] != jax.tree.map(jnp.shape, prediction):
+    if np.shape(target)[1:] != shapes_of(prediction):
         raise ValueError(
             f"target must have shape (steps, {np.size(prediction)}), but has {np.shape(target)}."
         )
@@ -193,12 +193,9 @@ def _tested(plan: Plan) -> Any:
 
 
 def _resumed(earlier: Learning, state: State, memory: PyTree, run: Run) -> tuple[PyTree, Run]:
-    def alike(a: PyTree, b: PyTree) -> bool:
-        return jax.tree.map(jnp.shape, a) == jax.tree.map(jnp.shape, b)
-
-    if not alike((earlier.memory, earlier.fed_back), (memory, run.fed_back)):
+    if shapes_of((earlier.memory, earlier.fed_back)) != shapes_of((memory, run.fed_back)):
         raise ValueError("state holds another rule's memory. Pass state.y to start afresh.")
-    clamp = earlier.clamp if alike(earlier.clamp, run.clamp) else run.clamp
+    clamp = earlier.clamp if shapes_of(earlier.clamp) == shapes_of(run.clamp) else run.clamp
     unbroken = Run(run.carry, earlier.fed_back, clamp)
     return earlier.memory, _where(jnp.equal(earlier.steps, state.steps), unbroken, run)
 
@@ -210,7 +207,7 @@ def block(number: Array, job: Job, old: Progress) -> Progress:
     numbers = (number * plan.span + np.arange(plan.span) - plan.lead).astype(jnp.int32)
     inside = (numbers >= 0) & (numbers < steps)
     inputs, rows = jax.vmap(job.inputs)(jnp.clip(numbers, 0, steps - 1))
-    rows = rows._replace(taught=(rows.taught.T & inside).T)
+    rows = rows.only(inside)
 
     def interval(state: PyTree, xs: PyTree) -> tuple[PyTree, PyTree]:
         (run, weights, memory), (slot, each) = state, xs
@@ -227,14 +224,9 @@ def block(number: Array, job: Job, old: Progress) -> Progress:
     xs = jax.tree.map(lambda x: x.reshape(-1, plan.every, *x.shape[1:]), (inside, inputs, rows))
     (run, weights, memory), ys = jax.lax.scan(interval, old[:3], (jnp.arange(len(xs[0])), xs))
     (memory,) = job.only_if(xs[2].taught[:, -1].any(), lambda m: (plan.rule.settle(m),), memory)
-    sample, off = jnp.divmod(numbers + 1, plan.save_every)
-    places = jnp.where(inside & (off == 0), sample - 1, steps)
-
-    def stored(all: Array, new: Array) -> Array:
-        return all.at[places].set(new.reshape(plan.span, *all.shape[1:]), mode="drop")
-
+    places = plan.lesson.trace_places(numbers, inside, plan.save_every)
     late = _where(jnp.equal(number, job.tested), old.run, old.late)
-    return Progress(run, weights, memory, jax.tree.map(stored, old.ys, ys), late)
+    return Progress(run, weights, memory, stored(old.ys, places, ys), late)
 
 
 @eqx.filter_jit
@@ -245,10 +237,10 @@ def end(job: Job, last: Progress) -> tuple[State, Bool[Array, ""], Float[Array, 
     state = problem.ended(*run.carry, plan.lesson.steps)
     phase = jnp.add(plan.lead, plan.lesson.steps) % plan.every
     learning = Learning(last.memory, run.fed_back, state.steps, phase, run.clamp)
-    state = eqx.tree_at(lambda s: s.learning, state, learning, is_leaf=lambda x: x is None)
-    finite = jnp.array([jnp.isfinite(x).all() for x in jax.tree.leaves(last.weights)]).all()
+    state = replaced(lambda s: s.learning, state, learning)
+    finite = all_finite(last.weights)
     error = None if plan.lesson.target is None else _test(job, last)
-    return state, problem.finite(run.carry.y) & finite, error
+    return state, problem.stayed_finite(run.carry.y) & finite, error
 
 
 def _test(job: Job, last: Progress) -> Float[Array, ""]:

@@ -16,7 +16,7 @@ from ..models.rate import RateNetwork
 from ..models.wrappers import Rescaled
 from .force import force
 
-MAX_STEPS, FREE_LOOPS = 1_000_000, 10
+MAX_PATTERN_STEPS, FREE_LOOPS = 1_000_000, 10
 STEPS_IN_TAU, _TAUS_IN_PERIOD = 10, 25
 
 Course = tuple[Float[np.ndarray, " rows"], Float[np.ndarray, "rows signals"]]
@@ -54,10 +54,10 @@ class Pattern(NamedTuple):
         courses = [_closed(*courses[0])] if loop else courses
         require_positive("tau", tau := _time_scale(courses) if tau is None else tau)
         dt, spans = tau / STEPS_IN_TAU, np.array([times[-1] for times, _ in courses])
-        if spans.sum() / dt > MAX_STEPS:
+        if spans.sum() / dt > MAX_PATTERN_STEPS:
             raise ValueError(
                 f"At tau={tau:.3g} s the table takes {spans.sum() / dt:,.0f} steps, and the most "
-                f"is {MAX_STEPS:,}. Shorten it, or give a longer tau."
+                f"is {MAX_PATTERN_STEPS:,}. Shorten it, or give a longer tau."
             )
         lengths, places = np.ceil(spans / dt - 1e-6).astype(int) + (not loop), np.empty(len(time))
         dt = float(spans[0] / lengths[0]) if loop else dt
@@ -140,15 +140,28 @@ def force_pattern(
 ) -> Rescaled:
     """A network that makes the pattern from its starting state, in the table's units."""
     target, dt, known = pattern.standard(pattern.target), pattern.dt, ~np.isnan(pattern.target)
-    options: dict[str, Any] = {"outputs": len(pattern.outputs), "inputs": len(pattern.inputs)}
-    options |= {"feedback": 1.5 / np.count_nonzero(pattern.scale) ** 0.5, "tau": STEPS_IN_TAU * dt}
-    net = RateNetwork.random(units, gain=gain, key=key, **options)
+    net = RateNetwork.random(
+        units,
+        gain=gain,
+        outputs=len(pattern.outputs),
+        inputs=len(pattern.inputs),
+        feedback=1.5 / np.count_nonzero(pattern.scale) ** 0.5,
+        tau=STEPS_IN_TAU * dt,
+        key=key,
+    )
     if pattern.inputs:
         size = np.abs(pattern.drive).max(0)[:, None]
         net = eqx.tree_at(lambda n: n.inputs, net, 2 / np.where(size, size, 1) * net.inputs)
-    options = {"mask": None if known.all() else known, "repeats": repeats, "dt": dt}
-    options |= {"trials": None if pattern.loop else pattern.lengths, "save_every": len(target)}
-    result = force(net, target, _drive(pattern.drive, dt), **options)
+    result = force(
+        net,
+        target,
+        _drive(pattern.drive, dt),
+        dt=dt,
+        mask=None if known.all() else known,
+        trials=None if pattern.loop else pattern.lengths,
+        repeats=repeats,
+        save_every=len(target),
+    )
     start = result.state.y if pattern.loop else net.initial_state()
     net = eqx.tree_at(lambda n: n.start.tree, result.model, start)
     units_of_table = jnp.asarray(np.nanmean(pattern.target, 0)), jnp.asarray(pattern.scale)

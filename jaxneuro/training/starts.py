@@ -11,7 +11,6 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from ..core.clock import step_for
 from ..core.constraints import Positive, constrain, unwrap
-from ..core.names import find_cells
 from ..models.circuit import GradedCircuit
 from ..models.recorded import Calcium
 from ..models.transfer import Logistic
@@ -43,10 +42,8 @@ class Scales(NamedTuple):
                 "recordings share a clock, in seconds."
             )
         lag, signal, calcium = _lag(trials), 3 * spreads(trials), readout == "calcium"
-        voltage, amplitude = (
-            10.0 if calcium else signal.max(),
-            np.median(amplitudes[amplitudes > 0]),
-        )
+        voltage = 10.0 if calcium else signal.max()
+        amplitude = np.median(amplitudes[amplitudes > 0])
         tau = lag / (4 if calcium else 2)
         # Short trials can afford a fine step, which spares a second attempt.
         dt = step_for(1 / (4 * np.clip(np.max(last - onset) / 300, tau / 8, tau / 3)))
@@ -85,7 +82,7 @@ def starting_circuit(wiring: Wiring, scales: Scales, dt: float, key: PRNGKeyArra
     synapses. Each starts where a cell's partners together act about as strongly as its leak.
     """
     weight, size = _drawn(wiring, key)
-    gap, (pre, post) = wiring.electrical, find_cells(wiring.cells, [wiring.pre, wiring.post])
+    gap, (pre, post) = wiring.electrical, wiring.ends()
     junctions = 2 * size[gap].sum() / max(len({*pre[gap], *post[gap]}), 1)
     force = np.where(np.isnan(wiring.reversal), 1, np.hypot(wiring.reversal, scales.voltage / 2))
     synapses = (size * force)[~gap].sum() / max(len({*post[~gap]}), 1)

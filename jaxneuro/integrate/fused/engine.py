@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PyTree
 
+from ...core.platforms import default_platform
 from ..scan import rollout
 from ..stepper import Carry, Stepper
 from .backends import Mosaic
@@ -26,10 +27,12 @@ def fuse(stepper: Stepper, platform: str, members: int, forced: bool) -> Loop:
 def run(
     stepper: Stepper, loop: Loop, samples: int, every: int, forced: bool
 ) -> tuple[Carry, PyTree]:
-    return rollout(stepper, kernel_chunk(loop, forced), samples, every, length(samples * every))
+    return rollout(
+        stepper, kernel_chunk(loop, forced), samples, every, chunk_length(samples * every)
+    )
 
 
-def length(steps: int) -> int:
+def chunk_length(steps: int) -> int:
     """Chunks are long, because a small system's tape is cheap and launching a kernel is not."""
     return 8 * math.isqrt(steps)
 
@@ -51,9 +54,3 @@ def kernel_chunk(loop: Loop, forced: bool) -> Callable:
 def has_kernels() -> bool:
     """Whether the default device is a GPU that Mosaic GPU supports."""
     return default_platform() == "cuda" and Mosaic.available()
-
-
-def default_platform() -> str:
-    """The name under which JAX lowers for its default device."""
-    nvidia = "nvidia" in jax.local_devices()[0].device_kind.lower()
-    return "cuda" if nvidia else jax.default_backend()

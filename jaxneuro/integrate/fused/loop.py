@@ -9,9 +9,10 @@ import jax.core
 import jax.numpy as jnp
 from jaxtyping import Array, PyTree
 
-from ..scan import scalars, scan_chunk
+from ...core.arrays import count_scalars
+from ..scan import scan_chunk
 from .nodes import UnfusableError
-from .scalars import Program
+from .scalars import ScalarProgram
 from .stages import Stage, as_floats
 
 MAX_SCALARS = 256
@@ -54,8 +55,10 @@ class Loop:
     def translate(self) -> None:
         """Make the scalar programs, which takes longer than to find that they would not pay."""
         params, state, xs, zs = self.shapes
-        self.step_program = Program(lambda *a: [self.step(*a)], (params, state, xs), MAX_OPERATIONS)
-        self.observe_program = Program(
+        self.step_program = ScalarProgram(
+            lambda *a: [self.step(*a)], (params, state, xs), MAX_OPERATIONS
+        )
+        self.observe_program = ScalarProgram(
             lambda *a: [self.observe(*a)], (params, state, zs), MAX_OPERATIONS
         )
 
@@ -75,7 +78,7 @@ class Loop:
         carry, ys = scan_chunk(step, observe, list(operands.carry), operands.xs, operands.zs, shape)
         return [*carry, *ys]
 
-    def pullbacks(self, wanted: Operands) -> tuple[Program, Program]:
+    def pullbacks(self, wanted: Operands) -> tuple[ScalarProgram, ScalarProgram]:
         """For the step and the observation: (params, carry, x, cotangent) -> their cotangents.
 
         `wanted` says for each operand whether its cotangent is needed. The carry's always is.
@@ -91,8 +94,10 @@ class Loop:
         params, carry, xs, zs = self.shapes
         limit = 4 * MAX_OPERATIONS
         return (
-            Program(pullback(self.step, wanted.xs), (params, carry, xs, carry), limit),
-            Program(pullback(self.observe, wanted.zs), (params, carry, zs, self.sample), limit),
+            ScalarProgram(pullback(self.step, wanted.xs), (params, carry, xs, carry), limit),
+            ScalarProgram(
+                pullback(self.observe, wanted.zs), (params, carry, zs, self.sample), limit
+            ),
         )
 
 
@@ -101,7 +106,7 @@ def pick(items: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
 
 
 def _require_small(arrays: Sequence[Any], limit: int) -> None:
-    if scalars(arrays) > limit:
+    if count_scalars(arrays) > limit:
         raise UnfusableError(
             f"the system has more than {MAX_SCALARS} state variables or parameters"
         )

@@ -17,7 +17,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from ...core.files import is_key
+from ...core.arrays import is_key
 from ..products import Factor
 from .indexing import INDEXING, index, move
 from .nodes import Nodes, Operation, UnfusableError, evaluate, live_equations, numbered
@@ -37,7 +37,7 @@ _REDUCTIONS |= {"and": lax.and_p, "or": lax.or_p}
 _LONGEST_LOOP = 16
 
 
-class Program:
+class ScalarProgram:
     """`function` maps groups of arrays to groups of arrays; a program, groups of scalars."""
 
     def __init__(self, function: Callable, groups: Sequence[Sequence[Any]], limit: int) -> None:

@@ -9,11 +9,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 
-from ...core.checks import require, require_count, require_positive, require_shape, unknown
+from ...core.checks import (
+    require,
+    require_count,
+    require_fraction,
+    require_positive,
+    require_shape,
+    unknown,
+)
 from ...core.printing import readable
-from ...integrate.trees import Parents
+from ...core.trees import Parents
 
-MOST_COMPARTMENTS = 200_000
+MAX_COMPARTMENTS = 200_000
 OTHER = "other"
 
 
@@ -95,10 +102,10 @@ class Morphology(eqx.Module):
         require_positive("spacing", spacing)
         stretches = _stretches(frusta)
         parts = [math.ceil(frusta.length[x].sum() / spacing * (1 - 1e-9)) for x in stretches]
-        if (count := 1 + sum(parts)) > MOST_COMPARTMENTS:
+        if (count := 1 + sum(parts)) > MAX_COMPARTMENTS:
             raise ValueError(
                 f"The morphology would have {count:,} compartments, and the most is "
-                f"{MOST_COMPARTMENTS:,}. Lengths are in µm; check them, or raise spacing."
+                f"{MAX_COMPARTMENTS:,}. Lengths are in µm; check them, or raise spacing."
             )
         names: list[str] = sorted(
             {*map(str, frusta.region[1:]), *(["soma"] if frusta.sphere else [])}
@@ -133,7 +140,7 @@ class Morphology(eqx.Module):
 
     def site(self, region: str, fraction: float = 1.0) -> int:
         """The compartment at a fraction of the way from the root to a region's farthest point."""
-        require("fraction", fraction, lambda x: (x >= 0) & (x <= 1), "from 0 to 1")
+        require_fraction("fraction", fraction)
         distance, inside = np.asarray(self.distance), self.shares[self._number(region)] > 0
         path = [int(np.where(inside, distance, -1).argmax())]
         while path[-1]:

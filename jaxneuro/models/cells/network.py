@@ -10,15 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
-from ...core.checks import is_concrete, require_count, require_shape
+from ...core.arrays import array_module, floats_as_arrays
+from ...core.checks import require_count, require_shape
 from ...core.connectivity import linear_map
-from ...core.constraints import Joined, Tied, floats_as_arrays, unwrap
+from ...core.constraints import Joined, Tied, unwrap
 from ...core.matrices import conjugate_gradients
 from ...core.names import Names, Populations
 from ...core.printing import fields
 from ...core.system import AbstractSystem, Time
+from ...core.trees import TreeMatrix
 from ...integrate.solvers import Staggered
-from ...integrate.trees import TreeMatrix
 from ..synapses import Declaration, Electrical
 from .cell import Cell, CellState, each_gate, gate_rate
 from .release import AbstractRelease, Terminal
@@ -110,10 +111,7 @@ class Network(AbstractSystem):
             if not isinstance(given, Cell)
         }
         names = Names.of(x for name in map(str, cells) for x in members.get(name, [name]))
-        if clash := members.keys() & {*names.cells}:
-            raise ValueError(f"{min(clash)!r} names both a population and a cell. Rename one.")
-        self.cells = names.cells
-        self.populations = tuple((k, tuple(names.index(x).tolist())) for k, x in members.items())
+        self.cells, self.populations = names.cells, names.grouped(members).populations
         sites = _sites(self.cells, self.populations, self.groups)
         declaration = Declaration(sites, None, key)
         self.chemical = tuple(
@@ -262,6 +260,6 @@ def _stack(*leaves: Any) -> Any:
         if any(x != leaves[0] for x in leaves):
             raise ValueError(f"Cells in a list may differ in floats only, but have {leaves[:3]}.")
         return leaves[0]
-    arrays = np if is_concrete(leaves) else jnp
-    stacked = arrays.stack(arrays.broadcast_arrays(*leaves))
+    xp = array_module(leaves)
+    stacked = xp.stack(xp.broadcast_arrays(*leaves))
     return stacked if isinstance(leaves[0], np.ndarray) else jnp.asarray(stacked)
