@@ -149,7 +149,9 @@ from .models.worm import (
 )
 from .models.wrappers import Rescaled as Rescaled, Watched as Watched
 from .saved import load as load, save as save
+from .training.backprop import backprop as backprop
 from .training.behaviour import draws as draws, fit_behaviour as fit_behaviour
+from .training.cancelling import cancel_noise as cancel_noise, tapped as tapped
 from .training.checkpoints import Checkpoint as Checkpoint
 from .training.competitive import Kohonen as Kohonen, Malsburg as Malsburg, Resonance as Resonance
 from .training.coordinates import in_coordinates as in_coordinates
@@ -184,10 +186,5 @@ from .training.rules import (
     Moment as Moment,
 )
 from .training.speaking import Practice as Practice, babble as babble, practise as practise
-from .training.supervised import (
-    backprop as backprop,
-    cancel_noise as cancel_noise,
-    tapped as tapped,
-)
 from .training.sweep import sweep as sweep
 from .training.whitening import whitened as whitened

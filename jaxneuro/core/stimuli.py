@@ -156,7 +156,7 @@ class Samples(AbstractStimulus):
     """Row k of `values` over [start + k dt, start + (k + 1) dt) seconds.
 
     The spacing need not be the solver's step: each step gets its mean input. A run must stay
-    within the samples. Outside them the input is NaN, so a traced run that strays is flagged.
+    within the samples. Outside them a step's input is NaN, so a traced run that strays is flagged.
     """
 
     values: Parameter

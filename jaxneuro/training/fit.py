@@ -28,7 +28,7 @@ EXPLOSION = 1e6
 
 class FitResult(eqx.Module, Generic[Model]):
     model: Model
-    """After the last step; or, if the fit diverged, the last model whose loss was finite."""
+    """After `fit`'s last step. From `evolve`, or if it diverged, the last with a finite loss."""
     losses: Float[Array, " steps"]
     """Before each step. Not finite where the fit had diverged."""
     ok: Bool[Array, ""]

@@ -11,33 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Int, PyTree
-from tqdm import tqdm
 
 from ..core.arrays import from_host
 from ..core.checks import is_concrete
 from ..core.tracing import Traced, digest
 from .checkpoints import PROGRAM, Folder, keeping, program_digest
+from .progress import progress_bar, show
 
 Body = Callable[[Int[Array, ""], PyTree, PyTree], PyTree]
-
-
-def progress_bar(label: str, shown: bool) -> Any:
-    """A bar from 0 to 1 on standard error, which appears once the work has taken two seconds."""
-    layout = "{l_bar}{bar}| {elapsed}<{remaining}"
-    hidden = not shown or jax.process_index() > 0
-    return tqdm(
-        total=1,
-        desc=label,
-        bar_format=layout,
-        delay=2,
-        mininterval=0.5,
-        leave=False,
-        disable=hidden,
-    )
-
-
-def show(bar: Any, fraction: float) -> None:
-    bar.update(min(fraction, 1 - 1e-9) - bar.n)
 
 
 def stretches(

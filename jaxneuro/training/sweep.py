@@ -12,7 +12,7 @@ from ..core.tracing import digest
 from .checkpoints import PROGRAM, Folder, keeping, program_digest
 from .chunks import run_members
 from .grid import axes_of, group_members
-from .loops import progress_bar, show
+from .progress import progress_bar, show
 from .stages import staged
 
 if TYPE_CHECKING:
