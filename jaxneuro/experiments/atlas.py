@@ -210,4 +210,5 @@ EXPERIMENT = CrossValidation(
     Settings(),
     quick={"folds": 2, "cells": 30},
     seeds=5,
+    source="ours, on the data of Randi et al. (2023) and Cook et al. (2019)",
 )

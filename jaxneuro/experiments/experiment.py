@@ -25,6 +25,8 @@ class AbstractExperiment(abc.ABC):
     quick: Mapping[str, Any]
     """The changes that make a smoke test."""
     seeds: int
+    source: str
+    """A short citation for the claims. It begins with "ours" if no publication makes them."""
 
     @abc.abstractmethod
     def plan(self, settings: Any, seeds: int) -> tuple[dict[str, Any], Work]:

@@ -205,6 +205,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"members": 3, "random_choices": 1, "steps": 30},
     seeds=8,
+    source="ours",
     member=member,
     dims={"misfit": "member"},
     coords=lambda _: {},

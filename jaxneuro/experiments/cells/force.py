@@ -128,6 +128,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"cells": 200, "duration": 0.4},
     seeds=2,
+    source="Nicola & Clopath (2017), Fig. 2",
     member=member,
     dims={"output": "time", "count": ("sample", "cell")},
     coords=coords,

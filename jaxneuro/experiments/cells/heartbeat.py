@@ -114,6 +114,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"dt": 5e-4, "duration": 32.0, "trial_duration": 32.0, "steps": 2},
     seeds=2,
+    source="Hill et al. (2001), their code; the period of 8.6 s is computed from it",
     member=member,
     dims={"losses": "step", "voltage": ("case", "time", "cell")},
     coords=coords,

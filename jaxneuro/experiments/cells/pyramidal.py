@@ -188,4 +188,5 @@ EXPERIMENT = Pyramidal(
     Settings(),
     quick={"spacing": 200.0, "duration": 0.003, "steps": 3},
     seeds=4,
+    source="ours, beside NEURON",
 )

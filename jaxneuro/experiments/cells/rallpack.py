@@ -147,4 +147,5 @@ EXPERIMENT = Rallpacks(
     Settings(),
     quick={"duration": 0.02},
     seeds=1,
+    source="Bhalla, Bilitch & Bower (1992), Rallpacks 1 to 3",
 )

@@ -109,6 +109,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"largest_current": 10.0, "current_step": 0.5},
     seeds=1,
+    source="ours, on the model of Hodgkin & Huxley (1952)",
     member=member,
     dims={"spikes": "step", "first": "step", "interval": "step", "rate": "current"}
     | {"voltage": ("step", "time")},

@@ -143,6 +143,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"duration": 1.0, "scaling_duration": 1.0},
     seeds=2,
+    source="Song, Miller & Abbott (2000), from Brian's example; the scaling is ours",
     member=member,
     dims={"before": "synapse", "after": "synapse"}
     | dict.fromkeys(("feedforward", "recurrent"), ("input", "time", "cell")),

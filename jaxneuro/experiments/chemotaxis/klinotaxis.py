@@ -207,4 +207,5 @@ EXPERIMENT = OutsideCheck(
     Settings(),
     quick={"starts": 2, "steps": 3, "assays": 8, "duration": 42.0},
     seeds=16,
+    source="Hironaka & Sumi (2025), their code and networks",
 )

@@ -126,6 +126,7 @@ EXPERIMENT = Experiment(
     Settings(),
     QUICK,
     seeds=16,
+    source="Ferrée & Lockery (1997)",
     member=member,
     dims={"training_fitness": "step", "tracks": plate.TRACK_DIMS},
     coords=lambda _: plate.COORDS,

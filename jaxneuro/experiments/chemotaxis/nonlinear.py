@@ -157,6 +157,7 @@ EXPERIMENT = Experiment(
     quick={"cells": 4, "steps": 3, "annealing_steps": 3, "short_duration": 10.0}
     | {"training_duration": 20.0, "test_duration": 40.0},
     seeds=8,
+    source="Ferrée, Marcotte & Lockery (NIPS 9); the rules are ours",
     member=member,
     dims={"fitness": "controller", "tracks": ("controller", *plate.TRACK_DIMS)}
     | {"bias": "point", "z1": "point"},

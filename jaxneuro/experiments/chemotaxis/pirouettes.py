@@ -114,6 +114,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"worms": 8, "duration": 120.0},
     seeds=4,
+    source="Pierce-Shimomura et al. (1999); Iino & Yoshida (2009), second-hand",
     member=member,
     dims={"preference": "strategy", "tracks": ("strategy", "worm", "sample", "axis")},
     coords=lambda _: {"strategy": list(STRATEGIES)},

@@ -155,6 +155,7 @@ EXPERIMENT = Experiment(
     Settings(),
     linear.QUICK,
     seeds=16,
+    source="Ferrée & Lockery (1997)",
     member=member,
     dims=dict.fromkeys(["rule_fitness", "departure"], ("kind", "variant"))
     | {"terms": ("kind", "term"), "mismatch": ("kind", "order"), "fitness": "kind"}

@@ -125,6 +125,7 @@ EXPERIMENT = Experiment(
         "feedback_units": 8,
     },
     seeds=5,
+    source="Sussillo & Abbott (2009), Fig. 6",
     member=member,
     grid=lambda s: {
         "architecture": listed("architecture", s.architectures, CLAIMS),

@@ -93,6 +93,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"units": 60, "duration": 0.5, "exponents": 3},
     seeds=8,
+    source="Buonomano (2009), Fig. 1A",
     member=member,
     grid=lambda _: {"gain": GAINS},
     dims={"distance": "time", "exponents": "rank", "rates": ("twin", "time", "unit")},

@@ -74,6 +74,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"units": 60, "cycles": 1, "free_cycles": 1},
     seeds=8,
+    source="Sussillo & Abbott (2009), Fig. 4",
     member=member,
     grid=lambda _: {"mix": MIXES},
     dims=DIMS,

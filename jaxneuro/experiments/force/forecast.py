@@ -147,6 +147,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"units": 30, "training": 400, "validation": 100, "test": 200},
     seeds=5,
+    source="ours, beside reservoirpy",
     member=member,
     data=lambda s: s.series,
     then=then,

@@ -72,6 +72,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"units": 40, "trials": 2, "test_trials": 1},
     seeds=5,
+    source="DePasquale et al. (2018), their code",
     member=member,
     grid=lambda _: {"scheme": SCHEMES},
     dims={"output": "time"},

@@ -72,6 +72,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"units": 60, "cycles": 2, "free_cycles": 1},
     seeds=6,
+    source="Sussillo & Abbott (2009), Fig. 5",
     member=member,
     grid=lambda _: {"gain": GAINS},
     dims=DIMS,

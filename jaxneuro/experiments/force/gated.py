@@ -103,6 +103,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"units": 60, "bursts": 2},
     seeds=8,
+    source="Buonomano (2009), Fig. 1B",
     member=member,
     dims={"output": ("case", "time"), "error": "case"},
     coords=coords,

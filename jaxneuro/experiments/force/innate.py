@@ -127,6 +127,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"units": 50, "delay": 0.2, "repeats": 2, "readout_repeats": 1},
     seeds=4,
+    source="Laje & Buonomano (2013), as Vitay (2016) replicates it",
     member=member,
     dims=dict.fromkeys(["distance", "timing"], "stage")
     | {"rates": ("stage", "twin", "time", "unit"), "output": ("stage", "trial", "time")},

@@ -106,6 +106,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"units": 30, "sequences": 24},
     seeds=5,
+    source="ours, after Buonomano (2009)",
     member=member,
     grid=lambda _: {"gain": GAINS},
     data=lambda s: s.formants,

@@ -135,6 +135,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"units": 60, "cycles": 1, "repeats": 1},
     seeds=5,
+    source="Sussillo & Abbott (2009), Fig. 8",
     member=member,
     data=lambda s: s.gaits[2],
     dims=dict.fromkeys(["correlation", "median_channel"], "gait")

@@ -186,6 +186,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"pattern_units": 40, "repeats": 1, "memory_units": 40, "pulses": 20, "searches": 8},
     seeds=4,
+    source="Sussillo & Abbott (2009), Fig. 7",
     member=member,
     then=then,
     dims={"error": "pattern", **dict.fromkeys(DIMS, ("pattern", "phase"))}

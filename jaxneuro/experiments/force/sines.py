@@ -103,6 +103,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"units": 200, "training_duration": 2.4, "test_duration": 1.2},
     seeds=8,
+    source="Sussillo & Abbott (2009), Figs 2D and 3",
     member=member,
     dims={"output": "time"},
     coords=coords,

@@ -123,6 +123,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"units": 60, "training_duration": 1.2, "test_duration": 1.2, "targets": "square,Lorenz"},
     seeds=5,
+    source="Sussillo & Abbott (2009), Fig. 2",
     member=member,
     grid=lambda s: {"target": listed("target", s.targets, [*CYCLES, "Lorenz"])},
     dims=DIMS,

@@ -86,6 +86,7 @@ EXPERIMENT = Experiment(
     Settings(),
     reflex.QUICK,
     seeds=4,
+    source="Lockery & Sejnowski (1993)",
     member=member,
     dims={"errors": "step", "voltage": ("pattern", "time", "motor")} | physiology.dims(""),
     coords=coords,

@@ -115,6 +115,7 @@ EXPERIMENT = Experiment(
     Settings(),
     reflex.QUICK,
     seeds=200,
+    source="Lockery & Sejnowski (1993), Fig. 5C; Lockery, Fang & Sejnowski (NIPS 2)",
     member=member,
     dims={"persistence": "inter"} | physiology.dims("", "start_"),
     coords=physiology.coords,

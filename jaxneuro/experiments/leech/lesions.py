@@ -90,6 +90,7 @@ EXPERIMENT = Experiment(
     Settings(),
     reflex.QUICK | {"pairs": 2},
     seeds=8,
+    source="ours, after Lockery & Sejnowski (1993)",
     member=member,
     dims={
         "loss": "inter",

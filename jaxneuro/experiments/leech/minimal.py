@@ -98,6 +98,7 @@ EXPERIMENT = Experiment(
     Settings(pairs=2, steps=800),
     reflex.QUICK | {"pairs": 2},
     seeds=16,
+    source="Lockery & Sejnowski (1993), Figs 5A and 5E",
     member=member,
     dims={"voltage": ("pattern", "time", "motor")} | physiology.dims("", "dedicated_"),
     coords=bending.coords,

@@ -213,6 +213,7 @@ EXPERIMENT = Experiment(
     Settings(),
     reflex.QUICK | {"pairs": 2},
     seeds=4,
+    source="Lockery & Sejnowski (1993), Figs 1, 2 and 6",
     member=member,
     dims=dict.fromkeys(["field", "strong_field"], ("motor", "PD_L", "PV_L"))
     | dict.fromkeys(["field_planarity", "strong_field_planarity"], "motor"),

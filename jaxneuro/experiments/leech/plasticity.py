@@ -114,6 +114,7 @@ EXPERIMENT = Experiment(
     Settings(),
     reflex.QUICK | {"pairs": 2},
     seeds=4,
+    source="ours, after Lockery & Sejnowski (1993)",
     member=member,
     dims={"habituated_error": "site", "weakening": "site"},
     coords=lambda _: {"site": list(SITES)},

@@ -96,6 +96,7 @@ EXPERIMENT = Experiment(
     Settings(),
     reflex.QUICK | {"pairs": 2},
     seeds=8,
+    source="Lockery & Sejnowski (1993), Fig. 5D",
     member=member,
     dims=physiology.dims("", "few_"),
     coords=physiology.coords,

@@ -120,6 +120,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"samples": 60, "training": 500, "capacity": 64},
     seeds=8,
+    source="ours, after Guenther's survey",
     member=member,
     dims={"accuracy": "training", "boxes": "training"},
     coords=coords,

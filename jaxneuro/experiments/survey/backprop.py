@@ -75,6 +75,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"steps": 200},
     seeds=32,
+    source="ours, after Guenther's survey",
     member=member,
     dims={"losses": ["network", "step"], "surface": ["y", "x"], "code": ["pattern", "unit"]},
     coords=lambda s: {"network": ["perceptron", "three layers"]},

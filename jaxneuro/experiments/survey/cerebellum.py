@@ -99,6 +99,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"granules": 300, "patterns": 100, "passes": 10, "trials": 10},
     seeds=8,
+    source="ours, after Guenther's survey",
     member=member,
     dims={"response": ["time", "delay"], "peak": "delay"},
     coords=lambda s: {"time": TIME, "delay": DELAYS},

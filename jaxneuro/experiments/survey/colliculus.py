@@ -103,6 +103,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"spacing": 0.25, "duration": 0.1},
     seeds=8,
+    source="ours, after Guenther's survey",
     member=member,
     dims={"landing": "separation", "pushed": "target", "hills": ["pair", "u", "v"]}
     | {"saccades": ["condition", "target", "axis"], "lesion": "axis"},

@@ -133,6 +133,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"movements": 300, "rounds": 2, "phase": 2},
     seeds=8,
+    source="ours, after Guenther's survey",
     member=member,
     dims={"said": ["vowel", "formant"], "learning": "round", "bite": "step"}
     | {"opposition": ["senses", "utterance"]},

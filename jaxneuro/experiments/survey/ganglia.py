@@ -86,6 +86,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"contests": 3, "dt": 0.01},
     seeds=8,
+    source="Gurney, Prescott & Redgrave (2001), from Humphries' code; the equilibria are ours",
     member=member,
     dims={"output": ["time", "channel"], "settled": ["second", "kind"]},
     coords=lambda s: {"time": s.dt * np.arange(1, 5 * count_steps("A second", 1.0, s.dt) + 1)},

@@ -102,6 +102,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"inputs": 4, "samples": 1000, "presentations": 8000},
     seeds=16,
+    source="ours, after Guenther's survey",
     member=member,
     dims={"oja_alignment": "unit", "oja_norm": "unit", "responses": ["pass", "pattern"]}
     | {"cloud": ["sample", "component"], "arrows": ["unit", "component"]},

@@ -103,6 +103,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"units": 100, "cues": 4, "sweeps": 5},
     seeds=4,
+    source="ours, after Guenther's survey",
     member=member,
     dims={"binary_energy": "sweep", "graded_energy": "time", "overlap": "kind", "recalled": "load"},
     coords=lambda s: {

@@ -80,6 +80,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"side": 5, "chain": 10, "samples": 2000},
     seeds=16,
+    source="ours, after Guenther's survey",
     member=member,
     dims={"prototypes": ["stage", "row", "column", "input"], "topographic_error": "stage"}
     | {"chain": "unit"},

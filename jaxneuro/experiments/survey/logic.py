@@ -90,6 +90,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"inputs": 2, "outputs": 1},
     seeds=16,
+    source="ours, after Guenther's survey",
     member=member,
     dims={"one_layer_wrong": "gate", "xor": ["row", "time"]},
     coords=lambda s: {"time": 0.002 * np.arange(1, 101)},

@@ -90,6 +90,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"taps": 4, "samples": 3000},
     seeds=8,
+    source="ours, after Guenther's survey",
     member=member,
     dims={"recording": "sample", "cleaned": "sample", "weights": "tap", "wiener": "tap"},
     coords=coords,

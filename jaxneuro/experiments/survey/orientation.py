@@ -97,6 +97,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"radius": 3, "passes": 10},
     seeds=8,
+    source="ours, after Guenther's survey",
     member=member,
     dims=dict.fromkeys(("tuned", "several", "difference", "covered"), "stage")
     | {"preferred": ["stage", "cell"]},

@@ -147,6 +147,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"samples": 100, "folds": 2, "hidden": 10, "steps": 30, "side": 4},
     seeds=3,
+    source="ours, after Guenther's survey",
     member=member,
     dims=dict.fromkeys(SETS, "method") | {f"{name}_order": f"{name}_sample" for name in SETS},
     coords=lambda s: {"method": list(METHODS)},

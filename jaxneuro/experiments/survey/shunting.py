@@ -99,6 +99,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"cells": 6, "duration": 5.0},
     seeds=16,
+    source="ours, after Guenther's survey",
     member=member,
     dims={"pattern": "cell", "stored": ["signal", "cell"]}
     | dict.fromkeys(("normalised", "contrasted"), ("total", "cell")),
