@@ -31,15 +31,14 @@ from ..training.sweep import sweep
 SEEDS, STEPS = 8, 600
 MAX_CANDIDATES = 100
 """The most cells whose stimulation is tried for the next experiment."""
-Place = str | os.PathLike
 
 
 def fit_recordings(
-    wiring: Place,
-    stimuli: Place,
-    recordings: Place,
+    wiring: str | os.PathLike,
+    stimuli: str | os.PathLike,
+    recordings: str | os.PathLike,
     *,
-    out: Place,
+    out: str | os.PathLike,
     seeds: int = SEEDS,
     readout: Readout = "voltage",
     dt: float | None = None,
@@ -76,7 +75,12 @@ def fit_recordings(
 
 
 def predict_recordings(
-    folder: Place, stimuli: Place, *, out: Place, spread: Place | None = None, times: Any = None
+    folder: str | os.PathLike,
+    stimuli: str | os.PathLike,
+    *,
+    out: str | os.PathLike,
+    spread: str | os.PathLike | None = None,
+    times: Any = None,
 ) -> None:
     """Write the kept members' mean as a recordings table and, to `spread`, their SD as another.
 

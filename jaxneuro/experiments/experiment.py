@@ -5,11 +5,12 @@ import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import xarray as xr
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Float, PRNGKeyArray
 
 from ..core.checks import require_count, require_positive, unknown
-from ..core.tracing import digest
+from ..core.clock import count_steps
 from ..io.runs import Claim, Outcome
 from ..training.checkpoints import Checkpoint
 from ..training.sweep import sweep
@@ -68,8 +69,8 @@ class Experiment(AbstractExperiment):
     coords: Callable[[Any], Mapping[str, Any]] | None = None
     grid: Callable[[Any], Mapping[str, Any]] | None = None
     """Further arguments of `member`. The models that are kept are those of the first point."""
-    data: Callable[[Any], Any] | None = None
-    """Reads the outside data, as arrays by which the run knows its own folder."""
+    data: Callable[[Any], Mapping[str, str]] | None = None
+    """Reads the outside data, and gives the fingerprint by which the run knows its own folder."""
     then: Callable[[xr.Dataset, Any], xr.Dataset] | None = None
     """Adds the results that cannot be had under `jit`."""
 
@@ -87,8 +88,7 @@ class Experiment(AbstractExperiment):
             model = dataset["model"].isel(dict.fromkeys(grid, 0), drop=True)
             return Outcome(dataset.assign(model=model, ok=dataset["ok"].all(grid)), claims, figures)
 
-        read = {"fingerprint": digest(self.data(settings))} if self.data else {}
-        return dataclasses.asdict(settings) | read, work
+        return {**dataclasses.asdict(settings), **(self.data(settings) if self.data else {})}, work
 
 
 def listed(kind: str, setting: str, known: Iterable[str]) -> list[str]:
@@ -97,3 +97,8 @@ def listed(kind: str, setting: str, known: Iterable[str]) -> list[str]:
     if strange := [name for name in names if name not in known]:
         raise unknown(kind, strange[0], known)
     return names
+
+
+def sample_times(name: str, duration: float, dt: float) -> Float[np.ndarray, " samples"]:
+    """Those of `simulate`, in float64. An error calls the duration by this name."""
+    return dt * np.arange(1, count_steps(name, duration, dt) + 1)

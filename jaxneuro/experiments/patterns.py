@@ -19,26 +19,26 @@ from ..io.mocap import read_motion, read_skeleton
 from ..io.runs import Claim, Outcome, Run, complete_run, fingerprint
 from ..models.skeleton import Skeleton
 from ..training.checkpoints import Checkpoint
+from ..training.learn import LEARNED
 from ..training.patterns import STEPS_IN_TAU, Pattern, force_pattern, performed
 from ..training.sweep import sweep
-from .force.periodic import CLOSE
+from .verdicts import highest
 
 TRAINING_STEPS = 20_000
-File = str | os.PathLike
 
 
 def force_table(
-    target: File,
+    target: str | os.PathLike,
     *,
     inputs: Sequence[str] = (),
-    skeleton: File | None = None,
+    skeleton: str | os.PathLike | None = None,
     loop: bool = False,
     units: int = 1000,
     gain: float = 1.2,
     tau: float | None = None,
     repeats: int | None = None,
     seeds: int = 4,
-    out: File | None = None,
+    out: str | os.PathLike | None = None,
     checkpoint_every: float = Checkpoint.every,
 ) -> Run:
     """Train networks on a target table, or on an AMC file with its `skeleton`, and test them."""
@@ -54,10 +54,7 @@ def force_table(
 
     def member(key: PRNGKeyArray) -> dict[str, Any]:
         model = force_pattern(pattern, key=key, **settings)
-        output, wanted = (
-            pattern.standard(performed(model, pattern)),
-            pattern.standard(pattern.target),
-        )
+        output, wanted = map(pattern.standard, (performed(model, pattern), pattern.target))
         output = in_phase(output, np.nan_to_num(wanted)) if loop else output
         error = jnp.sqrt(jnp.nanmean((output - wanted)[:, pattern.scale > 0] ** 2))
         return {"model": model, "error": error, "output": model.offset + model.scale * output}
@@ -78,7 +75,7 @@ def _table(path: Path) -> pd.DataFrame:
     return read_target(path)
 
 
-def _motion(path: File, bones: Skeleton, loop: bool) -> pd.DataFrame:
+def _motion(path: str | os.PathLike, bones: Skeleton, loop: bool) -> pd.DataFrame:
     """A recording does not close by itself, so a loop is its best cycle, made on the spot."""
     motion = read_motion(path, bones).round(9)  # an angle that is held at zero has rounding noise
     if loop:
@@ -105,7 +102,7 @@ def _outcome(
         raise ValueError("Every network diverged. Try a lower --gain.")
     errors = results["error"].where(results["ok"])
     best, steps = results.sel(seed=errors.idxmin()), np.arange(len(pattern.target))
-    seed, output, worst = best["seed"].item(), best["output"].values, errors.fillna(np.inf).max()
+    seed, output, worst = best["seed"].item(), best["output"].values, highest(results, "error")
     period = len(steps) if pattern.loop else None
     made = {
         name: np.interp(pattern.places, steps, x, period=period).astype(x.dtype)
@@ -118,15 +115,15 @@ def _outcome(
         plot.outputs(panel, pattern.dt * steps, pattern.target[:, i], output[:, i])
         panel.set_ylabel(label, parse_math=False)
     scores, panel = plot.figure("The free run's error", size=(6, 4))
-    plot.members(panel, results["seed"], errors, "RMS error over the target's SD", CLOSE)
+    plot.members(panel, results["seed"], errors, "RMS error over the target's SD", LEARNED)
     figures: dict[str, Any] = {"output": plot.legend_below(courses), "errors": scores}
     if bones is not None:
         rate = 1 / np.diff(table["time"]).mean()
         figures["motion"] = plot.stick_animation(bones, made, rate, f"Seed {seed}")
-    words = f"has learned the target, to within {CLOSE:.0%} of its SD"
+    words = f"has learned the target, to within {LEARNED:.0%} of its SD"
     claims = [
-        Claim(f"The best network, seed {seed}, {words}", best["error"], best["error"] < CLOSE),
-        Claim(f"Every network {words}", worst, worst < CLOSE),
+        Claim(f"The best network, seed {seed}, {words}", best["error"], best["error"] < LEARNED),
+        Claim(f"Every network {words}", worst, worst < LEARNED),
     ]
     rows = {name: table[name] for name in ("trial", "time")}
     return Outcome(results, claims, figures, {"output": rows | made})

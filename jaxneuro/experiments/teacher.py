@@ -66,10 +66,8 @@ def responses(
 
 def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
     teacher_key, start_key, noise_key, test_key, choice_key = jax.random.split(key, 5)
-    teacher, starts = (
-        circuit(teacher_key),
-        jax.vmap(circuit)(jax.random.split(start_key, s.members)),
-    )
+    teacher = circuit(teacher_key)
+    starts = jax.vmap(circuit)(jax.random.split(start_key, s.members))
     truth = responses(teacher, GIVEN + OFFERED)
     measured = truth + s.noise * jax.random.normal(noise_key, truth.shape)
     seen = np.zeros((len(truth), len(RECORDED)), bool)
@@ -208,7 +206,6 @@ EXPERIMENT = Experiment(
     source="ours",
     member=member,
     dims={"misfit": "member"},
-    coords=lambda _: {},
     claims=claims,
     figures=figures,
 )

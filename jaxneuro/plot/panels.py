@@ -59,6 +59,11 @@ def animated(axes: Axes, draw: Callable, frames: Any, interval: float) -> FuncAn
     return _Animation(made, draw, frames, interval=interval)
 
 
+def legend(*panels: Axes, **options: Any) -> None:
+    for panel in panels:
+        panel.legend(frameon=False, fontsize="small", **options)
+
+
 def legend_below(made: Figure) -> Figure:
     """One legend for all panels, from the first one's labels."""
     entries = made.axes[0].get_legend_handles_labels()

@@ -24,6 +24,8 @@ from ...models.cells.spiking_network import SpikingNetwork
 from ...models.wrappers import Watched
 from ...training.force import force
 from ..experiment import Experiment
+from ..force.reports import training_and_test
+from ..verdicts import highest
 
 FREQUENCY, SAMPLING, SHOWN = 5.0, 1e-3, 40
 # Their step, the steps between updates, and 1 / P0 for rates in Hz.
@@ -90,7 +92,7 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     error, off, size = (
-        abs(x).where(results["ok"], np.inf).max()
+        highest(results, abs(x))
         for x in (results["error"], results["frequency"] / FREQUENCY - 1, results["amplitude"] - 1)
     )
     return [
@@ -107,15 +109,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     run, end = results.isel(seed=0), s.duration
-    output, panels = plot.figure("FORCE in a spiking network, seed 0", 3, 1, (9, 6.5), sharey=True)
-    windows = {"start of training": 0, "learning stops": end - 0.5, "end of the test": 2 * end - 1}
-    for panel, (title, begin) in zip(panels, windows.items()):
-        part = run.sel(time=slice(begin, begin + 1))
-        for name, colour, width in (("target", plot.GREY, 3), ("output", plot.BLUE, 1)):
-            panel.plot(part["time"], part[name], color=colour, linewidth=width, label=name)
-        panel.set(title=title, xlabel="time (s)", ylabel="z")
-    panels[1].axvline(end, color=plot.ORANGE, linestyle="--")
-    panels[0].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    output = training_and_test("FORCE in a spiking network: seed 0", run, end, 1.0)
     spikes, panel = plot.figure(f"{SHOWN} of {s.cells:,} cells, with learning off")
     count: Any = run["count"].values[: round(2 / SAMPLING)]
     ts = end + SAMPLING * np.arange(1, len(count) + 1)

@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import xarray as xr
 from jaxtyping import Array, PRNGKeyArray
 from matplotlib.figure import Figure
@@ -18,7 +17,8 @@ from ...integrate.simulate import simulate
 from ...io.runs import Claim
 from ...models.cells.heart import HeartOscillator
 from ...training.evolve import Annealing, evolve
-from ..experiment import Experiment
+from ..experiment import Experiment, sample_times
+from ..verdicts import highest
 
 CASES = "standard", "without synapses", "tuned"
 G_H, SYNAPSES, SAMPLING, GAP = 0.004, {"spiking": 0.06, "graded": 0.03}, 1e-3, 1.0
@@ -35,7 +35,7 @@ class Settings:
 
 
 def coords(s: Settings) -> dict[str, Any]:
-    return {"time": SAMPLING * np.arange(1, count_steps("duration", s.duration, SAMPLING) + 1)}
+    return {"time": sample_times("duration", s.duration, SAMPLING)}
 
 
 def rhythm(g_h: Any, coupling: Any, duration: float, dt: float) -> tuple[Array, Array, Bursts]:
@@ -77,7 +77,7 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     run = results.isel(seed=0)
     period, phase, rate = run["period"], run["phase"], run["tonic_rate"]
-    miss = np.abs(results["tuned_period"].values / s.target_period - 1).max()
+    miss = highest(results, abs(results["tuned_period"] / s.target_period - 1))
     return [
         Claim("The period is within 3% of 8.6 s", period, abs(period / 8.6 - 1) < 0.03),
         Claim(

@@ -4,7 +4,7 @@ The recordings are synthetic. They come from known conductances on the real morp
 """
 
 import dataclasses
-from collections.abc import Mapping
+import functools
 from typing import Any
 
 import jax
@@ -19,15 +19,14 @@ from ... import plot
 from ...core.constraints import Positive, unwrap
 from ...integrate.simulate import simulate
 from ...io.published import find_data
-from ...io.runs import Claim, Outcome, fingerprint
+from ...io.runs import Claim, fingerprint
 from ...io.swc import read_swc
 from ...models.cells.cell import Cell
 from ...models.cells.channels import Leak, Potassium, Sodium
 from ...models.cells.morphology import Morphology
-from ...training.checkpoints import Checkpoint
 from ...training.fit import fit, squared_error
-from ...training.sweep import sweep
-from ..experiment import AbstractExperiment, Work
+from ..experiment import Experiment, sample_times
+from ..verdicts import highest
 
 REGIONS = "soma", "apical", "basal"
 NAMES = [f"{ion} {region}" for ion in ("Na", "K") for region in REGIONS] + ["leak"]
@@ -69,6 +68,15 @@ class Settings:
     learning_rate: float = 0.05
     data: str = ""
 
+    @functools.cached_property
+    def shapes(self) -> tuple[Morphology, Morphology]:
+        """The cell at the reader's default spacing, and at that of the fit."""
+        path = find_data("CA1 morphology", self.data, (_FILE, f"swc/{_FILE}"), _REMEDY)
+        whole = read_swc(path)
+        if {*whole.regions} != {*REGIONS}:
+            raise ValueError(f"{path} must have the regions {REGIONS}, but has {whole.regions}.")
+        return whole, read_swc(path, spacing=self.spacing)
+
 
 def passive(shape: Morphology) -> Float[Array, "milliseconds 3"]:
     """The depolarisation by 0.1 nA into the soma."""
@@ -85,14 +93,14 @@ def active(shape: Morphology, conductances: Any) -> Cell:
     return Cell(*channels, morphology=shape, resistivity=150.0, record=sites)
 
 
-def member(key: PRNGKeyArray, shape: Morphology, s: Settings) -> dict[str, Any]:
+def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
     def traces(cell: Cell) -> Float[Array, "currents samples 3"]:
         return jax.vmap(lambda x: simulate(cell, x, duration=s.duration, dt=s.dt).ys)(CURRENTS)
 
     def loss(cell: Cell, recorded: Array) -> Array:
         return jnp.log(squared_error(traces(cell), recorded))
 
-    start_key, noise_key = jax.random.split(key)
+    shape, (start_key, noise_key) = s.shapes[1], jax.random.split(key)
     guess = TRUTH * s.spread ** jax.random.uniform(start_key, TRUTH.shape, minval=-1)
     clean = traces(active(shape, TRUTH))
     recorded = clean + s.noise * jax.random.normal(noise_key, clean.shape)
@@ -112,29 +120,12 @@ def member(key: PRNGKeyArray, shape: Morphology, s: Settings) -> dict[str, Any]:
     }
 
 
-@dataclasses.dataclass(frozen=True)
-class Pyramidal(AbstractExperiment):
-    def plan(self, settings: Settings, seeds: int) -> tuple[dict[str, Any], Work]:
-        path = find_data("CA1 morphology", settings.data, (_FILE, f"swc/{_FILE}"), _REMEDY)
-        whole, coarse = read_swc(path), read_swc(path, spacing=settings.spacing)
-        if {*whole.regions} != {*REGIONS}:
-            raise ValueError(f"{path} must have the regions {REGIONS}, but has {whole.regions}.")
-        dims: Mapping[str, Any] = {"start": "conductance", "found": "conductance", "losses": "step"}
-        dims |= dict.fromkeys(("recorded", "fitted"), ("current", "time", "site"))
-
-        def work(checkpoint: Checkpoint) -> Outcome:
-            results = sweep(
-                lambda key: member(key, coarse, settings), seeds, dims=dims, checkpoint=checkpoint
-            )
-            results = results.assign_coords(
-                time=settings.dt * np.arange(1, results.sizes["time"] + 1),
-                truth=("conductance", TRUTH),
-                passive=(("millisecond", "site"), np.asarray(passive(whole))),
-            )
-            return Outcome(results, claims(results, whole), figures(results, whole))
-
-        identity = {"data": fingerprint({"area": whole.area, "bore": whole.bore})}
-        return dataclasses.asdict(settings) | identity, work
+def coords(s: Settings) -> dict[str, Any]:
+    return {
+        "time": sample_times("duration", s.duration, s.dt),
+        "truth": ("conductance", TRUTH),
+        "passive": (("millisecond", "site"), np.asarray(passive(s.shapes[0]))),
+    }
 
 
 def _is_neurons(shape: Morphology) -> bool:
@@ -142,9 +133,9 @@ def _is_neurons(shape: Morphology) -> bool:
     return abs(float(shape.area.sum()) / NEURON_AREA - 1) < 1e-3
 
 
-def claims(results: xr.Dataset, shape: Morphology) -> list[Claim]:
+def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     gap = np.abs((results["passive"].values[TIMES - 1] - NEURON) / NEURON[-1]).max()
-    worst = results["error"].where(results["ok"], np.inf).max()
+    worst = highest(results, "error")
     agreement = Claim(
         "Passive responses at the soma and two tips agree with NEURON's within 1% of their size "
         "(the largest difference)",
@@ -157,10 +148,11 @@ def claims(results: xr.Dataset, shape: Morphology) -> list[Claim]:
         worst,
         worst < 0.05,
     )
-    return [agreement] * _is_neurons(shape) + [recovery]
+    return [agreement] * _is_neurons(s.shapes[0]) + [recovery]
 
 
-def figures(results: xr.Dataset, shape: Morphology) -> dict[str, Figure]:
+def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
+    shape = s.shapes[0]
     cell, (drawing, steps) = plot.figure("A CA1 pyramidal cell", 1, 2, (11, 5))
     plot.morphology(drawing, shape).set_title(f"{len(shape)} compartments")
     labels = "soma", "apical tip", "basal tip"
@@ -183,10 +175,17 @@ def figures(results: xr.Dataset, shape: Morphology) -> dict[str, Figure]:
     return {"cell": cell, "fit": fits}
 
 
-EXPERIMENT = Pyramidal(
+EXPERIMENT = Experiment(
     "A real CA1 cell responds as in NEURON, and gradients recover its conductances",
     Settings(),
     quick={"spacing": 200.0, "duration": 0.003, "steps": 3},
     seeds=4,
     source="ours, beside NEURON",
+    member=member,
+    data=lambda s: {"data": fingerprint({"area": s.shapes[0].area, "bore": s.shapes[0].bore})},
+    dims={"start": "conductance", "found": "conductance", "losses": "step"}
+    | dict.fromkeys(("recorded", "fitted"), ("current", "time", "site")),
+    coords=coords,
+    claims=claims,
+    figures=figures,
 )

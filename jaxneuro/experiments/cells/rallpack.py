@@ -1,11 +1,13 @@
 """The Rallpacks (Bhalla, Bilitch & Bower 1992): a cable, a tree and an axon."""
 
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+import xarray as xr
+from jaxtyping import Float, PRNGKeyArray
 from matplotlib.figure import Figure
 
 from ... import plot
@@ -13,13 +15,11 @@ from ...analysis.spikes import spike_times
 from ...core.clock import count_steps
 from ...integrate.simulate import simulate
 from ...io.published import find_data
-from ...io.runs import Claim, Outcome, fingerprint
+from ...io.runs import Claim, fingerprint
 from ...models.cells.cell import Cell
 from ...models.cells.channels import Leak, Potassium, Sodium
 from ...models.cells.morphology import Morphology
-from ...training.checkpoints import Checkpoint
-from ...training.sweep import sweep
-from ..experiment import AbstractExperiment, Work
+from ..experiment import Experiment, sample_times
 
 CURRENT, SAMPLING, DURATION = 0.1, 5e-5, 0.25
 PACKS = "cable", "tree", "axon"
@@ -41,6 +41,16 @@ class Settings:
     dt: float = 5e-5
     duration: float = DURATION
     data: str = ""
+
+    @functools.cached_property
+    def references(self) -> Float[np.ndarray, "packs samples 2"]:
+        ts = sample_times("duration", self.duration, SAMPLING)
+        path = find_data("Rallpack traces", self.data, (_FILE, f"rallpack/{_FILE}"), _REMEDY)
+        axon = read_reference(path, len(ts))
+        return np.stack([closed_form(ts, 1000, 1), closed_form(ts, 320, 16), axon])
+
+    def __post_init__(self) -> None:
+        count_steps("50 µs", SAMPLING, self.dt)
 
 
 def cells() -> dict[str, Cell]:
@@ -83,35 +93,19 @@ def read_reference(path: Path, samples: int) -> Traces:
     return np.stack(columns, 1)
 
 
-@dataclasses.dataclass(frozen=True)
-class Rallpacks(AbstractExperiment):
-    def plan(self, settings: Settings, seeds: int) -> tuple[dict[str, Any], Work]:
-        s, samples = settings, count_steps("duration", settings.duration, SAMPLING)
-        path = find_data("Rallpack traces", s.data, (_FILE, f"rallpack/{_FILE}"), _REMEDY)
-        ts, every = SAMPLING * np.arange(1, samples + 1), count_steps("50 µs", SAMPLING, s.dt)
-        axon = read_reference(path, samples)
-        references = np.stack([closed_form(ts, 1000, 1), closed_form(ts, 320, 16), axon])
-
-        def member(_: Any) -> dict[str, Any]:
-            made = cells()
-            return {"model": made["axon"]} | {
-                name: simulate(cell, CURRENT, duration=s.duration, dt=s.dt, save_every=every).ys
-                for name, cell in made.items()
-            }
-
-        def work(checkpoint: Checkpoint) -> Outcome:
-            dims: Any = dict.fromkeys(PACKS, ("time", "site"))
-            results = sweep(member, seeds, dims=dims, checkpoint=checkpoint).assign_coords(time=ts)
-            ours = np.stack([results[name].values[0] for name in PACKS])
-            return Outcome(results, claims(ts, ours, references, s), figures(ts, ours, references))
-
-        return dataclasses.asdict(s) | {"data": fingerprint({"axon": axon})}, work
+def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
+    made, every = cells(), round(SAMPLING / s.dt)
+    return {"model": made["axon"]} | {
+        name: simulate(cell, CURRENT, duration=s.duration, dt=s.dt, save_every=every).ys
+        for name, cell in made.items()
+    }
 
 
-def claims(ts: np.ndarray, ours: np.ndarray, references: np.ndarray, s: Settings) -> list[Claim]:
-    cable, tree, axon = map(error, ours, references)
+def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
+    ts, ours = results["time"].values, [results[name].values[0] for name in PACKS]
+    cable, tree, axon = map(error, ours, s.references)
     counts, wanted = (
-        np.isfinite(np.asarray(spike_times(ts, x[2]))).sum(1) for x in (ours, references)
+        np.isfinite(np.asarray(spike_times(ts, x[2]))).sum(1) for x in (ours, s.references)
     )
     found = [
         Claim("Rallpack 1, the cable, is within 0.1% of the closed form", cable, cable < 1e-3),
@@ -131,21 +125,28 @@ def claims(ts: np.ndarray, ours: np.ndarray, references: np.ndarray, s: Settings
     ]
 
 
-def figures(ts: np.ndarray, ours: np.ndarray, references: np.ndarray) -> dict[str, Figure]:
+def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
+    ts, ours = results["time"].values, [results[name].values[0] for name in PACKS]
     traces, upper = plot.figure("Rallpacks, over their references in grey", 3, 1, (10, 7.5))
     errors, lower = plot.figure("Rallpacks: difference from the reference", 3, 1, (10, 7.5))
     labels = "injection site", "far end"
-    for name, v, reference, *panels in zip(PACKS, ours, references, upper, lower):
+    for name, v, reference, *panels in zip(PACKS, ours, s.references, upper, lower):
         plot.voltages(panels[0], ts, reference, color=plot.GREY, linewidth=3, alpha=0.5)
         for panel, shown in zip(panels, (v, v - reference)):
             plot.voltages(panel, ts, shown, labels).set_title(name, fontsize=10)
     return {"traces": traces, "errors": errors}
 
 
-EXPERIMENT = Rallpacks(
+EXPERIMENT = Experiment(
     "A cable, a tree and an axon agree with cable theory and with the Rallpacks' traces",
     Settings(),
     quick={"duration": 0.02},
     seeds=1,
     source="Bhalla, Bilitch & Bower (1992), Rallpacks 1 to 3",
+    member=member,
+    data=lambda s: {"data": fingerprint({"axon": s.references[2]})},
+    dims=dict.fromkeys(PACKS, ("time", "site")),
+    coords=lambda s: {"time": sample_times("duration", s.duration, SAMPLING)},
+    claims=claims,
+    figures=figures,
 )

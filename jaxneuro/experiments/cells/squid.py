@@ -12,11 +12,10 @@ from matplotlib.figure import Figure
 
 from ... import plot
 from ...analysis.spikes import firing_rate, spike_times
-from ...core.clock import count_steps
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
 from ...models.cells.cell import HodgkinHuxley
-from ..experiment import Experiment
+from ..experiment import Experiment, sample_times
 
 DURATION = 0.2
 # Over 200 ms from rest: µA/cm², spikes, the first one's time and the last interval in ms.
@@ -39,7 +38,7 @@ class Settings:
 
 def coords(s: Settings) -> dict[str, Any]:
     return {
-        "time": s.dt * np.arange(1, count_steps("The duration", DURATION, s.dt) + 1),
+        "time": sample_times("The duration", DURATION, s.dt),
         "step": TABLE[:, 0],
         "current": np.arange(0, s.largest_current + s.current_step / 2, s.current_step),
     }

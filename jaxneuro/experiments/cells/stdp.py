@@ -20,7 +20,8 @@ from ...models.cells.spiking import IntegrateAndFire
 from ...models.cells.spiking_network import SpikingNetwork
 from ...training.learn import learn
 from ...training.plasticity import STDP, SynapticScaling
-from ..experiment import Experiment
+from ..experiment import Experiment, sample_times
+from ..verdicts import highest, lowest
 
 UPPER, INPUT_RATE, WINDOW = 0.01, 15.0, 0.25
 CELLS, EXCITATORY, INPUTS = 100, 80, 400
@@ -39,8 +40,8 @@ class Settings:
 
 
 def coords(s: Settings) -> dict[str, Any]:
-    windows = count_steps("scaling_duration", s.scaling_duration, WINDOW)
-    return {"time": WINDOW * np.arange(1, windows + 1), "input": list(STRENGTHS)}
+    time = sample_times("scaling_duration", s.scaling_duration, WINDOW)
+    return {"time": time, "input": list(STRENGTHS)}
 
 
 def scaled(key: PRNGKeyArray, weights: str, s: Settings) -> Float[Array, "inputs windows cells"]:
@@ -89,7 +90,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     late = results.sel(time=slice(s.scaling_duration / 2 + WINDOW / 2, None))
     ends = results["near_zero"] + results["near_upper"]
     both = np.minimum(results["near_zero"], results["near_upper"]).min() > 0.15
-    miss = abs(late["feedforward"].mean("time") / s.target_rate - 1).max()
+    miss = highest(results, abs(late["feedforward"].mean("time") / s.target_rate - 1))
     forward, recurrent = (
         late[name].mean("cell").std("time") / s.target_rate for name in ("feedforward", "recurrent")
     )
@@ -98,8 +99,8 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
         Claim(
             "The weights split: the tenths at the two bounds each hold over 15% of them, and "
             "over 40% together, from 20% (the least share over seeds)",
-            ends.min(),
-            both and ends.min() > 0.4,
+            least := lowest(results, ends),
+            both and least > 0.4,
         ),
         Claim(
             "Scaling holds every feedforward cell within 10% of its target rate over the second "

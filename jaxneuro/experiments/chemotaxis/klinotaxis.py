@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import xarray as xr
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Float, PRNGKeyArray
 
 from ... import plot
 from ...analysis.tracks import fit_rule, turning_by_bearing
@@ -17,17 +17,15 @@ from ...core.stimuli import Samples
 from ...core.system import AbstractSystem
 from ...integrate.simulate import simulate
 from ...io.published import find_data, read_genes
-from ...io.runs import Claim, Outcome, fingerprint
+from ...io.runs import Claim, fingerprint
 from ...models.assay import Assay
 from ...models.fields import ConicalField
 from ...models.klinotaxis import PERIOD, RANGES, Klinotaxis
 from ...models.loop import ClosedLoop
 from ...models.worm import Worm
 from ...training.behaviour import draws, fit_behaviour
-from ...training.checkpoints import Checkpoint
-from ...training.sweep import sweep
-from ..experiment import AbstractExperiment, Work
-from .plate import KEEPS
+from ..experiment import Experiment
+from .plate import keeping
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,12 +37,24 @@ class Settings:
     data: str = ""
     """The folder of the published networks."""
 
+    @functools.cached_property
+    def published(self) -> tuple[Float[np.ndarray, "6 22"], Float[np.ndarray, "3"]]:
+        """The genes of the three best networks and then of the variants, and the stored scores."""
+        names = _FILE, f"klinotaxis_networks/{_FILE}"
+        path = find_data("klinotaxis networks", self.data, names, _REMEDY)
+        (genes, stored), (variants, _) = map(read_genes, (path, path.with_stem(f"{path.stem}_0")))
+        if len(genes) < 3 or len(variants) <= max(REVERSAL):
+            raise ValueError(f"{path} needs 3 networks or more, and its variants 16. {_REMEDY}")
+        best = np.argsort(-stored, kind="stable")[:3]
+        return np.vstack([genes[best], variants[REVERSAL]]), stored[best]
+
 
 ASSAY = Assay(0.025, "chemotaxis_index", distance=(4.5, 4.5), strength=(0.01, 0.38))
 GOOD, PUBLISHED_RATE, PUBLISHED_ROLLOUTS = 0.75, 0.43, 609_000
 HORIZONS, PAIRS = (5 * PERIOD, 10 * PERIOD), 2
 REVERSAL = [0, 9, 15]
 """The variants in which ASER's synapses on AIY are ever more excitatory."""
+DIMS = {"turning": "bearing", "tracks": ("worm", "cycle", "axis")}
 _FILE = "Result_aiy_aiz_negative.json"
 _REMEDY = (
     f"Hironaka & Sumi (2025) publish {_FILE} and its _0 variants in the GitHub repository "
@@ -109,42 +119,26 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
     return {"model": loop} | test(loop.controller, test_key, s) | ruled
 
 
-@dataclasses.dataclass(frozen=True)
-class OutsideCheck(AbstractExperiment):
-    def plan(self, settings: Settings, seeds: int) -> tuple[dict[str, Any], Work]:
-        names = _FILE, f"klinotaxis_networks/{_FILE}"
-        path = find_data("klinotaxis networks", settings.data, names, _REMEDY)
-        (genes, stored), (variants, _) = map(read_genes, (path, path.with_stem(f"{path.stem}_0")))
-        if len(genes) < 3 or len(variants) <= max(REVERSAL):
-            raise ValueError(f"{path} needs 3 networks or more, and its variants 16. {_REMEDY}")
-        best = np.argsort(-stored, kind="stable")[:3]
-        chosen = np.vstack([genes[best], variants[REVERSAL]])
-
-        def work(checkpoint: Checkpoint) -> Outcome:
-            dims = {"turning": "bearing", "tracks": ("worm", "cycle", "axis")}
-            results = sweep(
-                lambda key: member(key, settings), seeds, dims=dims, checkpoint=checkpoint
-            )
-            theirs = jax.jit(jax.vmap(lambda x: test(Klinotaxis(x), jax.random.key(0), settings)))(
-                chosen
-            )
-            results = results.assign_coords(
-                bearing=turning_by_bearing(np.ones((1, 3, 2)), PERIOD)[0],
-                stored_index=("published", stored[best]),
-                published_index=("published", theirs["index"][:3]),
-                reversal_index=("variant", theirs["index"][3:]),
-                window_error=window_error(chosen[0], settings),
-            )
-            return Outcome(results, claims(results, theirs, settings), figures(results, theirs))
-
-        return dataclasses.asdict(settings) | {"data": fingerprint({"genes": chosen})}, work
+def then(results: xr.Dataset, s: Settings) -> xr.Dataset:
+    """Add the same assay of the published networks."""
+    genes, stored = s.published
+    theirs = jax.jit(jax.vmap(lambda x: test(Klinotaxis(x), jax.random.key(0), s)))(genes)
+    return results.assign_coords(
+        stored_index=("published", stored),
+        published_index=("published", theirs["index"][:3]),
+        published_turning=(("published", "bearing"), theirs["turning"][:3]),
+        published_tracks=(("published", *DIMS["tracks"]), theirs["tracks"][:3]),
+        reversal_index=("variant", theirs["index"][3:]),
+        reversal_turning=(("variant", "bearing"), theirs["turning"][3:]),
+        reversal_tracks=(("variant", *DIMS["tracks"]), theirs["tracks"][3:]),
+        window_error=window_error(genes[0], s),
+    )
 
 
-def claims(results: xr.Dataset, theirs: dict[str, Array], s: Settings) -> list[Claim]:
+def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     gap = abs(results["published_index"] - results["stored_index"]).max()
-    toward = np.asarray(theirs["turning"]) @ np.sin(results["bearing"].values)
+    toward = results["reversal_turning"].values @ np.sin(results["bearing"].values)
     good, used = (results["index"] >= GOOD) & results["ok"], rollouts(s.starts, s.steps)
-    kept = (results["rule_index"] / results["index"])[good].values
     return [
         Claim(
             "The three best published networks score within 0.015 of their stored values (the "
@@ -156,7 +150,7 @@ def claims(results: xr.Dataset, theirs: dict[str, Array], s: Settings) -> list[C
             "As ASER's synapses on AIY turn excitatory, the preference reverses: the path bends "
             "away from the peak, and the index falls under 0.25 (the last variant's index)",
             last := results["reversal_index"][-1],
-            last < 0.25 and toward[3] > 0 > toward[-1],
+            last < 0.25 and toward[0] > 0 > toward[-1],
         ),
         Claim(
             "The sensor's six states follow exact windows to within 1% (the relative RMS error)",
@@ -172,40 +166,52 @@ def claims(results: xr.Dataset, theirs: dict[str, Array], s: Settings) -> list[C
         Claim(
             "A phase-dependent rule fitted along tracks keeps 90% of the index from unseen "
             "starts, for most of those networks (their share)",
-            share := np.sum(kept >= KEEPS) / max(len(kept), 1),
+            share := keeping(results["rule_index"][good], results["index"][good]),
             share > 0.5,
         ),
     ]
 
 
-def figures(results: xr.Dataset, theirs: dict[str, Array]) -> dict[str, Any]:
+def figures(results: xr.Dataset, s: Settings) -> dict[str, Any]:
     first, cone = results.isel(seed=0), ConicalField(0.2, 1.2)
+    best, reverse = results.isel(published=0), results.isel(variant=-1)
     shown = {
-        f"the best published network: {theirs['index'][0]:.3f}": theirs["tracks"][0],
-        f"its reversed variant: {theirs['index'][-1]:.3f}": theirs["tracks"][-1],
-        f"ours, seed 0: {first['index'].item():.3f}": first["tracks"],
+        "the best published network": (best["published_index"], best["published_tracks"]),
+        "its reversed variant": (reverse["reversal_index"], reverse["reversal_tracks"]),
+        "ours, seed 0": (first["index"], first["tracks"]),
     }
     tracks, panels = plot.figure(
         "Tracks and chemotaxis index, on cones of many slopes with no wall", 1, 3, (12, 4.3)
     )
-    for axes, (title, own) in zip(panels, shown.items()):
+    for axes, (name, (index, own)) in zip(panels, shown.items()):
+        title = f"{name}: {index.item():.3f}"
         plot.tracks(axes, own, cone, 6.0, scale=False).set_title(title, fontsize=10)
     overview, (scores, turning, rule) = plot.figure("Klinotaxis", 1, 3, (15, 4.3))
     plot.members(scores, results["seed"], results["index"], "chemotaxis index", GOOD)
     scores.plot(results["seed"], results["rule_index"], "x", color="black", label="its rule")
     scores.legend(frameon=False)
     plot.turning(turning, results["bearing"], results["turning"], linewidth=0.5, alpha=0.5)
-    for row, label, colour in ((0, "published", "black"), (-1, "reversed", plot.ORANGE)):
-        plot.turning(turning, results["bearing"], theirs["turning"][row], color=colour, label=label)
+    for rates, label, colour in (
+        (best["published_turning"], "published", "black"),
+        (reverse["reversal_turning"], "reversed", plot.ORANGE),
+    ):
+        plot.turning(turning, results["bearing"], rates, color=colour, label=label)
     turning.legend(frameon=False, title="ours in blue")
     plot.phase_rule(rule, first["rule"].item()).set_title("the rule of seed 0")
     return {"tracks": tracks, "overview": overview}
 
 
-EXPERIMENT = OutsideCheck(
+EXPERIMENT = Experiment(
     "Published klinotaxis networks score as stored, and gradients find new ones far sooner",
     Settings(),
     quick={"starts": 2, "steps": 3, "assays": 8, "duration": 42.0},
     seeds=16,
     source="Hironaka & Sumi (2025), their code and networks",
+    member=member,
+    data=lambda s: {"data": fingerprint({"genes": s.published[0]})},
+    then=then,
+    dims=DIMS,
+    coords=lambda _: {"bearing": turning_by_bearing(np.ones((1, 3, 2)), PERIOD)[0]},
+    claims=claims,
+    figures=figures,
 )

@@ -80,10 +80,14 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
     }
 
 
+def steady_turning(results: xr.Dataset) -> xr.DataArray:
+    """At the steepest point of the field, where C is 0.61 mM."""
+    return results["bias"] + 0.61 * results["z0"]
+
+
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     solved = ((results["fitness"] >= plate.SOLVED) & results["ok"]).mean()
-    # At the steepest point of the field, where C is 0.61 mM.
-    opposed = (results["z1"] * (results["bias"] + 0.61 * results["z0"]) < 0).mean()
+    opposed = (results["z1"] * steady_turning(results) < 0).mean()
     return [
         Claim(
             f"At least 90% of seeds reach a mean concentration of 0.85 mM, "
@@ -110,7 +114,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Any]:
     )
     label = "mean concentration in the test (mM)"
     plot.members(middle, results["seed"], results["fitness"], label, plate.SOLVED)
-    right.plot(results["bias"] + 0.61 * results["z0"], results["z1"], "o", color=plot.BLUE)
+    right.plot(steady_turning(results), results["z1"], "o", color=plot.BLUE)
     right.set(xlabel="steady turning at 0.61 mM (rad/s)", ylabel="z1 (rad/mM)")
     half = results["tracks"][0, :, : max(1, results.sizes["sample"] // 2)]
     seconds = s.test_duration * half.shape[1] / results.sizes["sample"]

@@ -99,11 +99,11 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
         return Claim(f"{statement} (the median fitness)", x := fitness[name].median(), x >= WORKS)
 
     def counts(rule: str, name: str, network: str) -> Claim:
-        kept = (fitness[name] / fitness[network])[fitness[network] >= WORKS].values
+        good = (fitness[network] >= WORKS).values
         return Claim(
-            f"{rule} keeps 90% of the fitness from unseen starts, for most of the {len(kept)} "
+            f"{rule} keeps 90% of the fitness from unseen starts, for most of the {good.sum()} "
             "networks that work (their share)",
-            share := np.sum(kept >= plate.KEEPS) / max(len(kept), 1),
+            share := plate.keeping(fitness[name][good], fitness[network][good]),
             share > 0.5,
         )
 
@@ -122,10 +122,8 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
-    first, order = (
-        results.isel(seed=0),
-        ["gradient", "phase_rule", "annealed", "quiet", "scheduled", "volterra"],
-    )
+    first = results.isel(seed=0)
+    order = ["gradient", "phase_rule", "annealed", "quiet", "scheduled", "volterra"]
     shown = ((name, first.sel(controller=name)) for name in order)
     tracks = {
         f"{CONTROLLERS[name]}: {one['fitness'].item():.2f} mM": one["tracks"] for name, one in shown

@@ -27,12 +27,15 @@ def on_dish(controller: AbstractSystem) -> ClosedLoop:
 
 def test(controller: AbstractSystem, duration: float, dt: float) -> tuple[Array, Array]:
     """The mean concentration and the tracks, from 3 cm at evenly spaced headings."""
-    assay, starts = (
-        Assay(dt, distance=(3.0, 3.0)),
-        np.outer(np.arange(HEADINGS) / HEADINGS, [1, 0, 0]),
-    )
+    assay = Assay(dt, distance=(3.0, 3.0))
+    starts = np.outer(np.arange(HEADINGS) / HEADINGS, [1, 0, 0])
     runs = assay.runs(on_dish(controller), starts, duration, jax.random.key(0), every=2.0)
     return assay.score(runs, duration).mean(), runs.ys.body[..., :2]
+
+
+def keeping(rules: Any, networks: Any) -> float:
+    """The share of these networks whose rules keep enough of their fitness."""
+    return np.sum(np.asarray(rules / networks) >= KEEPS) / max(len(networks), 1)
 
 
 def dishes(title: str, tracks: dict[str, Any], rows: int = 1) -> Figure:

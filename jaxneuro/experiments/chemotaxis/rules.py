@@ -21,6 +21,7 @@ from ...io.runs import Claim
 from ...models.linear import LinearNetwork
 from ...models.rules import Rule
 from ..experiment import Experiment
+from ..verdicts import highest, lowest
 from . import linear, plate
 from .linear import Settings
 
@@ -80,18 +81,18 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     return [
         Claim(
             "Order 0 fails: it keeps under half of the fitness (the most)",
-            zero.max(),
-            zero.max() < 0.5,
+            most := highest(results, zero),
+            most < 0.5,
         ),
         Claim(
             f"Order 1 matches the network: every rule keeps 90% of its fitness, and on the way up "
             f"its tracks are typically {apart:.2f} cm from the network's (the least kept)",
-            one.min(skipna=False),
-            one.min(skipna=False) >= plate.KEEPS,
+            least := lowest(results, one),
+            least >= plate.KEEPS,
         ),
         Claim(
             "Order 2 adds little: under 5% of the fitness (the largest change)",
-            added := abs(two - one).max(skipna=False),
+            added := highest(results, abs(two - one)),
             added < 0.05,
         ),
         Claim(

@@ -22,15 +22,8 @@ from ...training.force import force
 from ...training.learn import learn
 from ...training.regression import Delta
 from ..experiment import Experiment, listed
-from .periodic import (
-    DIMS,
-    DT,
-    FOUR_SINES,
-    mostly_learned,
-    outputs_and_errors,
-    phases,
-    tested,
-)
+from .periodic import DIMS, DT, FOUR_SINES, phases, tested
+from .reports import mostly_learned, outputs_and_errors
 
 CLAIMS = {
     "output feedback": "Output feedback (Fig. 1A)",

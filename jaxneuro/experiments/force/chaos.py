@@ -12,16 +12,14 @@ from matplotlib.figure import Figure
 
 from ... import plot
 from ...analysis.chaos import lyapunov
-from ...core.clock import count_steps
 from ...core.stimuli import Pulse
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
 from ...models.rate import RateNetwork
 from ...models.wrappers import Watched
-from ..experiment import Experiment
-from .periodic import (
-    DT,
-)
+from ..experiment import Experiment, sample_times
+from ..verdicts import highest, lowest
+from .periodic import DT
 
 GAINS = [1.5, 0.5, 0.9, 1.2, 2.0]
 NUDGE, NUDGED_AT, SAVED = 0.01, 0.02, 10
@@ -36,8 +34,7 @@ class Settings:
 
 
 def coords(s: Settings) -> dict[str, Any]:
-    samples = count_steps("duration", s.duration, SAVED * DT)
-    return {"time": NUDGED_AT + SAVED * DT * np.arange(1, samples + 1)}
+    return {"time": NUDGED_AT + sample_times("duration", s.duration, SAVED * DT)}
 
 
 def member(key: PRNGKeyArray, s: Settings, gain: Any) -> dict[str, Any]:
@@ -57,7 +54,7 @@ def member(key: PRNGKeyArray, s: Settings, gain: Any) -> dict[str, Any]:
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     weak, strong = results.sel(gain=[0.5, 0.9]), results.sel(gain=[1.2, 1.5, 2.0])
-    left, least = weak["activity"].max(), strong["activity"].min()
+    left, least = highest(weak, "activity"), lowest(strong, "activity")
     made = [
         Claim("Below a gain of 1, activity dies (the most that is left)", left, left < 1e-3),
         Claim("Above it, activity goes on (the least RMS)", least, least > 0.1),

@@ -13,16 +13,10 @@ from matplotlib.figure import Figure
 from ...io.runs import Claim
 from ...models.rate import RateNetwork
 from ...training.force import force
+from ...training.learn import LEARNED
 from ..experiment import Experiment
-from .periodic import (
-    CLOSE,
-    DIMS,
-    DT,
-    FOUR_SINES,
-    mostly_learned,
-    outputs_and_errors,
-    tested,
-)
+from .periodic import DIMS, DT, FOUR_SINES, tested
+from .reports import mostly_learned, outputs_and_errors
 
 MIXES = {"0": 0.0, "0.1": 0.1, "0.3": 0.3, "0.6": 0.6, "1": 1.0, "1 noisy": 1.0}
 
@@ -53,7 +47,7 @@ def member(key: PRNGKeyArray, s: Settings, mix: str) -> dict[str, Any]:
 
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
-    share, median = (results["error"] < CLOSE).mean("seed"), results["error"].median("seed")
+    share, median = (results["error"] < LEARNED).mean("seed"), results["error"].median("seed")
     most, noisy = share.sel(mix=["0.3", "0.6", "1"]).max(), share.sel(mix="1 noisy")
     own, ratio = median.sel(mix="0"), median.sel(mix="1 noisy") / median.sel(mix="0")
     return [

@@ -19,15 +19,14 @@ from ... import plot
 from ...analysis.cycles import relative_error
 from ...core.checks import require
 from ...core.stimuli import Samples
+from ...core.tracing import digest
 from ...integrate.simulate import simulate
 from ...io.published import read_laser
 from ...io.runs import Claim
 from ...models.rate import RateNetwork
 from ...training.force import force
 from ..experiment import Experiment
-from .periodic import (
-    DT,
-)
+from .periodic import DT
 
 AHEAD, WASHOUT, RIDGE = np.array([1, 10]), 100, 1e-3
 CHOICES = np.array(list(itertools.product([0.6, 0.95], [0.3, 1.0], [0.6, 1.0])))
@@ -149,7 +148,7 @@ EXPERIMENT = Experiment(
     seeds=5,
     source="ours, beside reservoirpy",
     member=member,
-    data=lambda s: s.series,
+    data=lambda s: {"fingerprint": digest(s.series)},
     then=then,
     dims={"error": "ahead", "forecast": ("sample", "ahead")},
     coords=lambda _: {"ahead": AHEAD},

@@ -17,10 +17,9 @@ from ...io.runs import Claim
 from ...models.rate import RateNetwork
 from ...training.force import force, full_force
 from ..experiment import Experiment
-from .periodic import (
-    DT,
-    typical,
-)
+from ..verdicts import highest, lowest
+from .periodic import DT
+from .reports import typical
 
 _S = np.arange(1, 2001)[:, None] / 2000
 CYCLE = np.sin(2 * np.pi * np.where(_S <= 0.5, 6 * _S**2 + 3 * _S, -6 * _S**2 + 15 * _S - 3))
@@ -50,7 +49,7 @@ def member(key: PRNGKeyArray, s: Settings, scheme: str) -> dict[str, Any]:
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     full, plain = (results["error"].sel(scheme=name) for name in SCHEMES)
-    worst, best = full.max(), plain.min()
+    worst, best = highest(results, full), lowest(results, plain)
     return [
         Claim("full-FORCE leaves under 1% of the target's power (its worst)", worst, worst < 0.01),
         Claim("FORCE does worse with as many units, in every seed (its best)", best, best > worst),

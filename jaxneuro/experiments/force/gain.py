@@ -11,15 +11,10 @@ from ... import plot
 from ...io.runs import Claim
 from ...models.rate import RateNetwork
 from ...training.force import force
+from ...training.learn import LEARNED
 from ..experiment import Experiment
-from .periodic import (
-    CLOSE,
-    DIMS,
-    DT,
-    FOUR_SINES,
-    errors,
-    tested,
-)
+from .periodic import DIMS, DT, FOUR_SINES, tested
+from .reports import errors
 
 GAINS = [1.5, 0.5, 0.8, 1.0, 1.25, 1.75, 2.0]
 
@@ -41,16 +36,16 @@ def member(key: PRNGKeyArray, s: Settings, gain: Any) -> dict[str, Any]:
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     median = results[["error", "readout_norm"]].median("seed").sortby("gain")
-    inside, best = (
-        median.sel(gain=slice(0.8, 1.5)),
-        median["gain"].values[median["error"].values.argmin()],
-    )
+    inside = median.sel(gain=slice(0.8, 1.5))
+    best = median["gain"].values[median["error"].values.argmin()]
     worst, beyond = inside["error"].max(), median["error"].sel(gain=2.0)
     made = [
         Claim(
-            f"From 0.8 to 1.5 it learns, to {CLOSE:.0%} (the worst median)", worst, worst < CLOSE
+            f"From 0.8 to 1.5 it learns, to {LEARNED:.0%} (the worst median)",
+            worst,
+            worst < LEARNED,
         ),
-        Claim("At a gain of 2 it fails (the median error)", beyond, beyond > CLOSE),
+        Claim("At a gain of 2 it fails (the median error)", beyond, beyond > LEARNED),
         Claim("The error is least in a network that starts chaotic (the gain)", best, best > 1),
     ]
     ratio = inside["readout_norm"][-1] / inside["readout_norm"][0]

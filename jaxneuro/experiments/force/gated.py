@@ -19,12 +19,8 @@ from ...io.runs import Claim
 from ...models.rate import RateNetwork
 from ...training.force import force
 from ..experiment import Experiment
-from .periodic import (
-    DT,
-    errors,
-    mostly_learned,
-    typical,
-)
+from .periodic import DT
+from .reports import errors, mostly_learned, typical
 
 CYCLE, PULSE, HEIGHT = 100, 50, 1.5
 """Steps in a cycle and in a pulse, and the sine's amplitude. It rests at its trough."""

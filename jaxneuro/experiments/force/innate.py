@@ -23,9 +23,7 @@ from ...training.force import innate
 from ...training.learn import learn
 from ...training.regression import RLS
 from ..experiment import Experiment
-from .periodic import (
-    DT,
-)
+from .periodic import DT
 
 GO, SAVED = 0.25, 5
 """When the go pulse ends, and the steps between the samples that are kept."""
@@ -131,7 +129,7 @@ EXPERIMENT = Experiment(
     member=member,
     dims=dict.fromkeys(["distance", "timing"], "stage")
     | {"rates": ("stage", "twin", "time", "unit"), "output": ("stage", "trial", "time")},
-    coords=lambda s: {"stage": STAGES, "time": times(s)[SAVED - 1 :: SAVED]},
+    coords=lambda _: {"stage": STAGES, "time": times(s)[SAVED - 1 :: SAVED]},
     claims=claims,
     figures=figures,
 )

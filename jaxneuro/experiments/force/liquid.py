@@ -12,10 +12,12 @@ from jaxtyping import Float, PRNGKeyArray
 from matplotlib.figure import Figure
 
 from ... import plot
+from ...core.tracing import digest
 from ...io.published import read_vowels
 from ...io.runs import Claim
 from ...training.liquid import liquid_state
 from ..experiment import Experiment
+from ..verdicts import highest, lowest
 
 VOWELS = ["i", "A", "u"]
 ORDERS = np.array(list(itertools.permutations(range(len(VOWELS)))))
@@ -73,7 +75,7 @@ def member(key: PRNGKeyArray, s: Settings, gain: Any) -> dict[str, Any]:
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     mean, liquid = results["accuracy"].mean("seed"), results.sel(gain=0.9)
-    worst, blind = liquid["accuracy"].min(), liquid["scrambled"].max()
+    worst, blind = lowest(liquid, "accuracy"), highest(liquid, "scrambled")
     lone, chaotic = (mean.sel(gain=0.9) - mean.sel(gain=gain) for gain in (0.0, 3.0))
     return [
         Claim(
@@ -109,7 +111,7 @@ EXPERIMENT = Experiment(
     source="ours, after Buonomano (2009)",
     member=member,
     grid=lambda _: {"gain": GAINS},
-    data=lambda s: s.formants,
+    data=lambda s: {"fingerprint": digest(s.formants)},
     dims={"confusion": ("spoken", "heard")},
     claims=claims,
     figures=figures,

@@ -15,6 +15,7 @@ from jaxtyping import PRNGKeyArray
 from ... import plot
 from ...analysis.cycles import correlation, in_phase, one_cycle
 from ...core.stimuli import Samples
+from ...core.tracing import digest
 from ...integrate.simulate import simulate
 from ...io.mocap import read_motion, read_skeleton
 from ...io.published import find_data
@@ -24,9 +25,8 @@ from ...models.skeleton import Skeleton
 from ...models.wrappers import Rescaled
 from ...training.force import force
 from ..experiment import Experiment
-from .periodic import (
-    DT,
-)
+from ..verdicts import lowest
+from .periodic import DT
 
 FILES = {"walk": ("08.asf", "08_01.amc"), "run": ("09.asf", "09_06.amc")}
 RATE, FREE, SETTLING, SAVED = 120.0, 10, 2, 10
@@ -101,7 +101,8 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
 
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
-    worst, channel = results["correlation"].min("seed"), results["median_channel"].min()
+    worst = [lowest(results.sel(gait=gait), "correlation") for gait in FILES]
+    channel = lowest(results, "median_channel")
     words = "correlate with the target at 0.95 or more"
     return [
         *(
@@ -137,7 +138,7 @@ EXPERIMENT = Experiment(
     seeds=5,
     source="Sussillo & Abbott (2009), Fig. 8",
     member=member,
-    data=lambda s: s.gaits[2],
+    data=lambda s: {"fingerprint": digest(s.gaits[2])},
     dims=dict.fromkeys(["correlation", "median_channel"], "gait")
     | dict.fromkeys(["output", "wanted"], ("gait", "time", "channel"))
     | {"switch": ("frame", "channel")},

@@ -23,12 +23,9 @@ from ...models.rate import RateNetwork
 from ...models.wrappers import Watched
 from ...training.force import force
 from ..experiment import Experiment
-from .periodic import (
-    DIMS,
-    DT,
-    mostly_learned,
-    phases,
-)
+from ..verdicts import lowest
+from .periodic import DIMS, DT, phases
+from .reports import mostly_learned
 
 PATTERNS, BITS, SLOT, PULSE = 5, 4, 150, 50
 """A slot is the steps from one pulse to the next."""
@@ -156,10 +153,12 @@ def then(results: xr.Dataset, s: Settings) -> xr.Dataset:
 
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
-    right, saddles = results["bits_right"].min(), results["saddles"].min()
+    right, saddles = lowest(results, "bits_right"), results["saddles"].min()
     exact = ((results["attractors"] == 2**BITS) & (results["corners"] == 2**BITS)).mean()
     return [
-        mostly_learned("An input chooses among five patterns", results[["error"]].max("pattern")),
+        mostly_learned(
+            "An input chooses among five patterns", results[["error"]].max("pattern", skipna=False)
+        ),
         Claim("Four bits are held, over 99% rightly (the worst seed)", right, right > 0.99),
         Claim(
             "16 attractors are found, one for each word (the share of seeds)", exact, exact > 0.5

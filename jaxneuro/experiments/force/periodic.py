@@ -1,23 +1,17 @@
-"""The periodic task that several experiments share, and how its results are told."""
+"""The periodic task that several experiments share."""
 
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-import xarray as xr
 from jaxtyping import Float
-from matplotlib.figure import Figure
 
-from ... import plot
 from ...analysis.cycles import in_phase, relative_error
 from ...integrate.simulate import simulate
-from ...io.runs import Claim
-from ...training.learn import LEARNED, LearnResult
+from ...training.learn import LearnResult
 
 DT = 1e-3
 """A tenth of the units' time constant, as in the authors' scripts."""
-CLOSE = LEARNED
-"""The largest error of a free run that counts as the target."""
 DIMS = {"output": "phase", "wanted": "phase"}
 SHOWN = 300
 
@@ -50,31 +44,3 @@ def tested(result: LearnResult, cycle: Any, cycles: int) -> dict[str, Any]:
         "output": output[shown, 0],
         "wanted": wanted[shown, 0],
     }
-
-
-def typical(results: xr.Dataset, by: str = "error") -> xr.Dataset:
-    """The median seed."""
-    return results.sortby(by).isel(seed=results.sizes["seed"] // 2)
-
-
-def mostly_learned(claim: str, results: xr.Dataset) -> Claim:
-    share = (results["error"] < CLOSE).mean()
-    return Claim(f"{claim} (the share of seeds within {CLOSE:.0%})", share, share > 0.5)
-
-
-def outputs_and_errors(title: str, results: xr.Dataset, axis: str) -> dict[str, Figure]:
-    names, rows = results[axis].values, -(-results.sizes[axis] // 3)
-    made, _ = plot.figure(f"{title}: the median seed's free run", rows, 3, (10, 0.6 + 2.2 * rows))
-    for panel, name in zip(made.axes, names):
-        one = typical(results.sel({axis: name}))
-        time = np.linspace(0, one["period"].item(), SHOWN)
-        plot.outputs(panel, time, one["wanted"], one["output"], name)
-    for panel in made.axes[len(names) :]:
-        panel.remove()
-    return {"outputs": plot.legend_below(made), "errors": errors(title, results["error"])}
-
-
-def errors(title: str, values: xr.DataArray) -> Figure:
-    made, panel = plot.figure(title, size=(8, 4))
-    plot.conditions(panel, values, "RMS error over the target's SD", CLOSE).set_yscale("log")
-    return made

@@ -18,8 +18,10 @@ from ...io.runs import Claim
 from ...models.rate import RateNetwork
 from ...models.wrappers import Watched
 from ...training.force import force
+from ...training.learn import LEARNED
 from ..experiment import Experiment
-from .periodic import CLOSE, sum_of_four, typical
+from .periodic import sum_of_four
+from .reports import training_and_test, typical
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,29 +75,20 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
             median < 0.05,
         ),
         Claim(
-            f"Eight principal components give the output to within {CLOSE:.0%} (the median)",
+            f"Eight principal components give the output to within {LEARNED:.0%} (the median)",
             rebuilt,
-            rebuilt < CLOSE,
+            rebuilt < LEARNED,
         ),
     ]
 
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
-    one, end, span = typical(results), s.training_duration, 240 * s.tau
+    one = typical(results)
     title = f"FORCE learning of four sines: seed {one['seed'].item()}, the median"
-    output, panels = plot.figure(title, 3, 1, (9, 6.5), sharey=True)
-    windows = {
-        "start of training": 0,
-        "learning stops at the dashed line": end - span / 2,
-        "end of the free run": end + s.test_duration - span,
-    }
-    for panel, (title, begin) in zip(panels, windows.items()):
-        part = one.sel(time=slice(begin, begin + span))
-        plot.outputs(panel, part["time"], part["target"], part["output"], title)
-    panels[1].axvline(end, color=plot.ORANGE, linestyle="--")
+    output = training_and_test(title, one, s.training_duration, 240 * s.tau)
     errors, panel = plot.figure("FORCE: error of the free run", size=(6, 4))
     plot.members(panel, results["seed"], results["error"], "mean absolute error", 0.05)
-    return {"output": plot.legend_below(output), "errors": errors}
+    return {"output": output, "errors": errors}
 
 
 EXPERIMENT = Experiment(

@@ -17,18 +17,10 @@ from ...integrate.simulate import simulate
 from ...io.runs import Claim
 from ...models.rate import RateNetwork
 from ...training.force import force
+from ...training.learn import LEARNED
 from ..experiment import Experiment, listed
-from .periodic import (
-    CLOSE,
-    DIMS,
-    DT,
-    FOUR_SINES,
-    SHOWN,
-    mostly_learned,
-    outputs_and_errors,
-    phases,
-    tested,
-)
+from .periodic import DIMS, DT, FOUR_SINES, SHOWN, phases, tested
+from .reports import mostly_learned, outputs_and_errors
 
 _HARMONICS = np.arange(1, 17)
 CYCLES = {
@@ -103,7 +95,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     for name in results["target"].values:
         one = results.sel(target=name)
         if name == "small sine":
-            share = (one["error"] > CLOSE).mean()
+            share = (one["error"] > LEARNED).mean()
             made.append(Claim("A small sine fails (the share of seeds)", share, share > 0.5))
         elif name == "Lorenz":
             late = one["late_error"].median()

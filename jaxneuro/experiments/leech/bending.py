@@ -13,6 +13,7 @@ from ...io.runs import Claim
 from ...models.trials import Trials
 from ...models.wiring import Wiring
 from ..experiment import Experiment
+from ..verdicts import highest
 from . import physiology, reflex
 from .reflex import GOOD_FIT, MOTOR, PATTERNS, Settings
 
@@ -36,7 +37,7 @@ def coords(s: Settings) -> dict[str, Any]:
 def fitted(results: xr.Dataset) -> Claim:
     return Claim(
         "Every seed fits the synthetic targets to under 3% of their peak, RMS (the worst seed)",
-        worst := reflex.worst(results),
+        worst := highest(results, "error"),
         worst < GOOD_FIT,
     )
 

@@ -15,6 +15,7 @@ from ...analysis.lesions import ablate
 from ...io.runs import Claim
 from ...models.circuit import GradedCircuit
 from ..experiment import Experiment
+from ..verdicts import highest
 from . import bending, reflex
 from .reflex import Settings
 
@@ -54,7 +55,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
         bending.fitted(results),
         Claim(
             "Taking out one interneuron is slight: no bend loses a third (the greatest loss)",
-            worst := reflex.worst(results, "greatest_loss"),
+            worst := highest(results, "greatest_loss"),
             worst < 1 / 3,
         ),
         Claim(

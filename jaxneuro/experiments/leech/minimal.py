@@ -15,6 +15,7 @@ from ...io.runs import Claim
 from ...models.circuit import GradedCircuit
 from ...models.synapses import Chemical
 from ..experiment import Experiment
+from ..verdicts import highest
 from . import bending, physiology, reflex
 from .reflex import GOOD_FIT, Settings
 
@@ -74,7 +75,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
         Claim(
             "Dedicated interneurons could also give the reflex: they fit the synthetic targets to "
             "under 3% (the worst seed)",
-            worst := reflex.worst(results, "dedicated_error"),
+            worst := highest(results, "dedicated_error"),
             worst < GOOD_FIT,
         ),
     ]

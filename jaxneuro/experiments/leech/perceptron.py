@@ -1,10 +1,7 @@
 """Receptive fields: of a perceptron (the article's Figs 1 and 2), and of the leech (Fig. 6)."""
 
-from collections.abc import Callable
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 from jax.nn.initializers import normal
@@ -16,57 +13,15 @@ from ...analysis.probes import ReceptiveField, receptive_field
 from ...io.runs import Claim
 from ...models.circuit import GradedCircuit
 from ...models.synapses import Chemical
-from ...models.transfer import Logistic
-from ...models.wiring import Wiring
 from ..experiment import Experiment
+from ..verdicts import highest
 from . import bending, physiology, reflex
+from .hypothetical import diagonality, perceptrons, saturating_field, units_figure
 from .reflex import CURRENT, GOOD_FIT, Settings
 
 LEVELS = np.linspace(0, 1, 9)
 STRONG = 8
 """Times the fitted stimulus."""
-WEIGHTS, THRESHOLDS = np.array([[1, 2], [1, 2]]), np.array([0.5, 3])
-"""Of the two hidden units. They are our own, chosen to have the linear limit of Fig. 2C."""
-
-
-def sigmoid(x: Any) -> Any:
-    return jax.nn.sigmoid(10 * x)
-
-
-def perceptron(unit: Callable = sigmoid, crossed: bool = True) -> ReceptiveField:
-    """The output unit subtracts the second hidden unit from the first."""
-    levels = np.linspace(0, 2, 41)
-    inputs = np.stack(np.meshgrid(levels, levels, indexing="ij"), -1)
-    hidden = unit(inputs @ (WEIGHTS if crossed else WEIGHTS * np.eye(2)) - THRESHOLDS)
-    output = unit(hidden[..., 0] - hidden[..., 1] - 0.5)
-    return ReceptiveField({"X1": levels, "X2": levels}, jnp.asarray(output))
-
-
-def perceptrons() -> dict[str, ReceptiveField]:
-    return {
-        "2A: sigmoid units": perceptron(),
-        "2B: no crossed connections": perceptron(crossed=False),
-        "2C: linear units": perceptron(lambda x: x + 0.5),
-    }
-
-
-def saturating() -> GradedCircuit:
-    """Each P cell has an interneuron that saturates early, and an opposite, later one."""
-    early, late = ["PD early", "PV early"], ["PD late", "PV late"]
-    width = np.array([1000, 1000, 4, 4, 10, 10, 1])  # the P cells are as good as linear
-    return GradedCircuit(
-        ["PD", "PV", *early, *late, "DE"],
-        Chemical(["PD", "PV"], [early, late], 1.0),
-        Chemical([early, late], "DE", [[10.0, -10.0], [-10.0, 10.0]]),
-        transfer=Logistic(0.0, width, np.where(width == 1000, 4000, 2)),
-    )
-
-
-def saturating_field(most: float, recorded: Any = "DE") -> ReceptiveField:
-    levels = most * np.linspace(0, 1, 21) ** 2
-    return receptive_field(
-        saturating(), {"PD": levels, "PV": levels}, recorded, final=True, width=0.3, duration=0.3
-    )
 
 
 def direct(key: PRNGKeyArray, s: Settings) -> GradedCircuit:
@@ -100,13 +55,13 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
         Claim(
             "Fig. 2A: sigmoid hidden units give a diagonal ridge that no plane follows (planarity)",
             ridge.planarity(),
-            ridge.planarity() < 0.5 and _diagonality(ridge) > 0.99,
+            ridge.planarity() < 0.5 and diagonality(ridge) > 0.99,
         ),
         Claim(
             "Fig. 2B: without crossed connections the field is not diagonal (the share of its "
             "variance that X1 + X2 explains)",
-            _diagonality(uncrossed),
-            _diagonality(uncrossed) < 0.5,
+            diagonality(uncrossed),
+            diagonality(uncrossed) < 0.5,
         ),
         Claim(
             "Fig. 2C: with linear units it is the plane of the single unit 2.5 - X1 - X2 (the "
@@ -130,7 +85,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
         Claim(
             "So direct connections from P cells fit the synthetic targets too, to under 3% (the "
             "worst seed)",
-            worst := reflex.worst(results, "direct_error"),
+            worst := highest(results, "direct_error"),
             worst < GOOD_FIT,
         ),
         Claim(
@@ -154,13 +109,6 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     ]
 
 
-def _diagonality(field: ReceptiveField) -> float:
-    diagonal, peaks = np.indices(field.peaks.shape).sum(0).ravel(), np.ravel(field.peaks)
-    return float(
-        np.var((np.bincount(diagonal, peaks) / np.bincount(diagonal))[diagonal]) / peaks.var()
-    )
-
-
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     def surfaces(title: str, fields: dict[str, ReceptiveField], *labels: str) -> Figure:
         size, solid = (4.3 * len(fields), 4.5), {"projection": "3d"}
@@ -178,34 +126,13 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     }
     hypothetical = {"6D": saturating_field(100), "6D, near the origin": saturating_field(2)}
     return {
-        "units": _units_figure(),
+        "units": units_figure(),
         "perceptron": surfaces("A perceptron's receptive field", perceptrons(), "output", ""),
         "leech": surfaces("DE_L in a circuit fitted to synthetic targets, seed 0", fitted),
         "saturating": surfaces(
             "DE in a hypothetical circuit", hypothetical, "steady response (mV)"
         ),
     }
-
-
-def _units_figure() -> Figure:
-    figure, (net, unit, effects) = plot.figure("The networks and their units", 1, 3, (13, 4))
-    synapses = Chemical([["X1"], ["X2"]], ["1", "2"], WEIGHTS), Chemical(["1", "2"], "out", [1, -1])
-    plot.wiring(net, Wiring.of(GradedCircuit(["X1", "X2", "1", "2", "out"], *synapses)))
-    net.set_title("1A: the perceptron")
-    unit.plot(x := np.linspace(-1, 1), sigmoid(x), color=plot.BLUE)
-    unit.set(title="1B: a unit", xlabel="net input, less the threshold", ylabel="output")
-    field = saturating_field(100, ["PD early", "PD late", "DE"])
-    early, late, total = field.peaks[:, :, 0]
-    parts = {
-        "excitatory": (10 * jnp.tanh(early / 8), plot.ORANGE),
-        "inhibitory": (-10 * jnp.tanh(late / 20), plot.BLUE),
-        "sum": (total, "black"),
-    }
-    for label, (effect, colour) in parts.items():
-        effects.plot(field.currents["PD"], effect, color=colour, label=label)
-    effects.set(title="6C: unequal saturation", xlabel="PD (nA)", ylabel="effect on DE (mV)")
-    effects.legend(frameon=False, loc="center right")
-    return figure
 
 
 EXPERIMENT = Experiment(

@@ -17,6 +17,7 @@ from ...models.circuit import GradedCircuit
 from ...models.synapses import Chemical
 from ...models.wiring import connection_weights
 from ..experiment import Experiment
+from ..verdicts import highest, lowest
 from . import bending, reflex
 from .reflex import GOOD_FIT
 
@@ -39,10 +40,8 @@ def plastic(model: GradedCircuit, s: Settings, free: set[str]) -> GradedCircuit:
     """The trained circuit, in which only these classes of synapse can change."""
     if s.fast_tau >= s.slow_tau:
         raise ValueError("fast_tau must be shorter than slow_tau.")
-    (fast, slow), (sensory, inter, motor) = (
-        model.weights(),
-        map(model.index, ("P", "inter", "motor")),
-    )
+    fast, slow = model.weights()
+    sensory, inter, motor = map(model.index, ("P", "inter", "motor"))
     inputs, outputs = np.ix_(sensory, inter), np.ix_(inter, motor)
     return reflex.ganglion(
         {"inter": model.names("inter")},
@@ -71,7 +70,7 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     def suffices(site: str) -> Claim:
-        worst = reflex.worst(results.sel(site=site), "habituated_error")
+        worst = highest(results.sel(site=site), "habituated_error")
         return Claim(
             f"Changing {site} alone can cut the reflex to {s.remaining:.0%}, to within 3% (the "
             "worst seed's error)",
@@ -86,7 +85,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
         Claim(
             "The fast or the slow inputs alone cannot, nor can the motor cells' synapses or "
             "junctions (the least error)",
-            least := others.where(results["ok"]).min(skipna=False),
+            least := lowest(results, others),
             least > GOOD_FIT,
         ),
     ]

@@ -11,13 +11,13 @@ import optax
 from jax.nn.initializers import normal, uniform
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ...core.clock import count_steps
 from ...core.names import bilateral
 from ...core.stimuli import Pulse
 from ...integrate.simulate import simulate
 from ...models.circuit import GradedCircuit
 from ...models.synapses import Chemical, Electrical
 from ...training.fit import FitResult, fit
+from ..experiment import sample_times
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +76,7 @@ def ganglion(
 
 
 def times(s: Settings) -> np.ndarray:
-    return s.dt * np.arange(1, count_steps("duration", s.duration, s.dt) + 1)
+    return sample_times("duration", s.duration, s.dt)
 
 
 def bend(angle: Any) -> Float[np.ndarray, "*angles motor"]:
@@ -126,8 +126,3 @@ def trained(start: GradedCircuit, s: Settings, target: Any = None) -> dict[str, 
     """A member's results: the fitted model, and its RMS error over the target's peak."""
     model = train(start, s, target).model
     return {"model": model, "error": jnp.sqrt(loss(model, s, target))}
-
-
-def worst(results: Any, name: str = "error") -> Any:
-    """The highest of a result over the seeds, which is NaN if any seed failed."""
-    return results[name].where(results["ok"]).max(skipna=False)

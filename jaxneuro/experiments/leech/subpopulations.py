@@ -14,6 +14,7 @@ from ...io.runs import Claim
 from ...models.circuit import GradedCircuit
 from ...models.synapses import Chemical
 from ..experiment import Experiment
+from ..verdicts import highest
 from . import bending, physiology, reflex
 
 
@@ -63,7 +64,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
         ),
         Claim(
             f"With only {2 * s.few_pairs} free interneurons, all of them do (their share; the "
-            f"worst error is then {reflex.worst(results, 'few_error').item():.3f})",
+            f"worst error is then {highest(results, 'few_error'):.3f})",
             few := ventral("few_outputs"),
             few == 1,
         ),

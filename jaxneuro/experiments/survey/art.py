@@ -17,7 +17,7 @@ from ...models.classics.art import ART1, FuzzyART, FuzzyARTMAP
 from ...training.competitive import Resonance
 from ...training.learn import learn
 from ..experiment import Experiment
-from .common import Verdicts
+from ..verdicts import Verdicts
 
 RADIUS = (0.5 / np.pi) ** 0.5
 """The circle covers half of the unit square."""

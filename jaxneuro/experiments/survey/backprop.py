@@ -15,7 +15,8 @@ from ...io.runs import Claim
 from ...models.classics.units import Feedforward
 from ...training.supervised import backprop
 from ..experiment import Experiment
-from .common import PAIRS, XOR, Verdicts
+from ..verdicts import Verdicts
+from .logic import PAIRS, XOR
 
 SQUARE = np.stack(np.meshgrid(*[np.linspace(-0.25, 1.25, 31)] * 2), -1).reshape(-1, 2)
 
@@ -58,7 +59,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     plot.training_curves(curves, results["losses"][:, 1], "cross-entropy")
     curves.plot(results["losses"][:, 0].T, color=plot.ORANGE, linewidth=0.8)
     curves.set(title="XOR: perceptrons (orange) and three layers")
-    shown = {"cmap": "cividis", "vmin": 0, "vmax": 1}
+    shown = {"cmap": plot.SEQUENTIAL, "vmin": 0, "vmax": 1}
     image = square.imshow(
         results["surface"][0], origin="lower", extent=[-0.275, 1.275] * 2, **shown
     )
@@ -78,7 +79,7 @@ EXPERIMENT = Experiment(
     source="ours, after Guenther's survey",
     member=member,
     dims={"losses": ["network", "step"], "surface": ["y", "x"], "code": ["pattern", "unit"]},
-    coords=lambda s: {"network": ["perceptron", "three layers"]},
+    coords=lambda _: {"network": ["perceptron", "three layers"]},
     claims=claims,
     figures=figures,
 )

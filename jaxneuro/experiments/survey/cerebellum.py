@@ -14,10 +14,12 @@ from ... import plot
 from ...io.runs import Claim
 from ...models.classics.cerebellum import MarrAlbus
 from ...models.classics.units import LinearUnits
+from ...plot.panels import legend
 from ...training.learn import learn
 from ...training.regression import RLS, Delta
 from ..experiment import Experiment
-from .common import PAIRS, XOR, Verdicts, legend
+from ..verdicts import Verdicts
+from .logic import PAIRS, XOR
 
 TIME = 0.005 * np.arange(1, 201)
 DELAYS = np.array([0.15, 0.3, 0.5])
@@ -102,7 +104,7 @@ EXPERIMENT = Experiment(
     source="ours, after Guenther's survey",
     member=member,
     dims={"response": ["time", "delay"], "peak": "delay"},
-    coords=lambda s: {"time": TIME, "delay": DELAYS},
+    coords=lambda _: {"time": TIME, "delay": DELAYS},
     claims=claims,
     figures=figures,
 )

@@ -14,8 +14,9 @@ from ... import plot
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
 from ...models.classics.colliculus import Colliculus, from_map, to_map
+from ...plot.panels import legend
 from ..experiment import Experiment
-from .common import Verdicts, legend
+from ..verdicts import Verdicts
 
 SEPARATIONS = np.linspace(0, 3.0, 13)
 """Between two targets' sites, in mm."""
@@ -80,7 +81,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     made, panels = plot.figure("The superior colliculus", 1, 4, (14, 4))
     one, (u, v) = results.isel(seed=0), Colliculus(spacing=s.spacing).axes()
     for panel, rates, apart in zip(panels, one["hills"], SEPARATIONS[[NEAR, FAR]]):
-        panel.pcolormesh(u, v, rates.T, cmap="cividis", vmin=0, vmax=1)
+        panel.pcolormesh(u, v, rates.T, cmap=plot.SEQUENTIAL, vmin=0, vmax=1)
         places = np.asarray(to_map(one["lesion"].values)) + np.outer([1, -1], [0, apart / 2])
         panel.plot(*places.T, "x", color=plot.ORANGE)
         panel.set(title=f"Rates, targets {apart:g} mm apart", xlabel="u (mm)", ylabel="v (mm)")
@@ -107,7 +108,7 @@ EXPERIMENT = Experiment(
     member=member,
     dims={"landing": "separation", "pushed": "target", "hills": ["pair", "u", "v"]}
     | {"saccades": ["condition", "target", "axis"], "lesion": "axis"},
-    coords=lambda s: {"separation": SEPARATIONS},
+    coords=lambda _: {"separation": SEPARATIONS},
     claims=claims,
     figures=figures,
 )

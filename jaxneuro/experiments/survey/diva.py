@@ -13,12 +13,14 @@ from matplotlib.figure import Figure
 
 from ... import plot
 from ...core.constraints import unwrap
+from ...core.tracing import digest
 from ...io.published import read_vowels
 from ...io.runs import Claim
 from ...models.classics.speech import Speaker
+from ...plot.panels import legend
 from ...training.speaking import babble, practise
 from ..experiment import Experiment
-from .common import Verdicts, legend
+from ..verdicts import Verdicts
 
 BOX = 0.25
 """A target reaches this many of the speakers' SDs either side of their mean."""
@@ -140,5 +142,5 @@ EXPERIMENT = Experiment(
     coords=coords,
     claims=claims,
     figures=figures,
-    data=vowels,
+    data=lambda s: {"fingerprint": digest(vowels(s))},
 )

@@ -16,8 +16,9 @@ from ...core.stimuli import Samples
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
 from ...models.classics.ganglia import BasalGanglia
+from ...plot.panels import legend
 from ..experiment import Experiment
-from .common import Verdicts, legend
+from ..verdicts import Verdicts
 
 PROTOCOL = np.pad([[0, 0], [0.4, 0], [0.4, 0.6], [0.6, 0.6], [0.4, 0.6]], ((0, 0), (0, 4)))
 """The saliences of six channels, in each of five seconds."""

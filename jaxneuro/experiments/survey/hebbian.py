@@ -8,17 +8,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import xarray as xr
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 from matplotlib.figure import Figure
 
 from ... import plot
 from ...core.matrices import eigh
 from ...io.runs import Claim
 from ...models.classics.units import LinearUnits
+from ...plot.panels import legend
 from ...training.hebbian import BCM, Hebb, Oja
 from ...training.learn import learn
 from ..experiment import Experiment
-from .common import Verdicts, alignment, legend
+from ..verdicts import Verdicts
 
 PATTERNS = 0.8 * np.eye(4) + 0.1
 """Four overlapping patterns for BCM."""
@@ -30,6 +31,11 @@ class Settings:
     samples: int = 5000
     passes: int = 4
     presentations: int = 160_000
+
+
+def alignment(a: Float[Array, "inputs *units"], b: Float[Array, "inputs *units"]) -> Array:
+    """The size of the cosine between the columns of two arrays."""
+    return jnp.abs((a * b).sum(0)) / jnp.linalg.norm(a, axis=0) / jnp.linalg.norm(b, axis=0)
 
 
 def components(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
@@ -106,7 +112,6 @@ EXPERIMENT = Experiment(
     member=member,
     dims={"oja_alignment": "unit", "oja_norm": "unit", "responses": ["pass", "pattern"]}
     | {"cloud": ["sample", "component"], "arrows": ["unit", "component"]},
-    coords=lambda s: {},
     claims=claims,
     figures=figures,
 )

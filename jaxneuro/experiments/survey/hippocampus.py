@@ -14,8 +14,9 @@ from ... import plot
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
 from ...models.classics.hopfield import ContinuousHopfield, Hopfield, Recall
+from ...plot.panels import legend
 from ..experiment import Experiment
-from .common import Verdicts, legend
+from ..verdicts import Verdicts
 
 LOADS = np.arange(8, 23, 2) / 100
 """Stored patterns for each unit."""

@@ -15,7 +15,7 @@ from ...models.classics.maps import SelfOrganisingMap
 from ...training.competitive import Kohonen
 from ...training.learn import learn
 from ..experiment import Experiment
-from .common import Verdicts
+from ..verdicts import Verdicts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +84,7 @@ EXPERIMENT = Experiment(
     member=member,
     dims={"prototypes": ["stage", "row", "column", "input"], "topographic_error": "stage"}
     | {"chain": "unit"},
-    coords=lambda s: {"stage": ["before", "after"]},
+    coords=lambda _: {"stage": ["before", "after"]},
     claims=claims,
     figures=figures,
 )

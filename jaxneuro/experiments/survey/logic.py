@@ -15,11 +15,13 @@ from ...integrate.simulate import simulate
 from ...io.runs import Claim
 from ...models.classics.networks import ThresholdNetwork
 from ...models.classics.units import McCullochPitts, binary_inputs
+from ...plot.panels import legend
 from ...training.learn import learn
 from ...training.regression import Delta
 from ..experiment import Experiment
-from .common import PAIRS, XOR, Verdicts, legend
+from ..verdicts import Verdicts
 
+PAIRS, XOR = binary_inputs(2), np.array([0.0, 1, 1, 0])
 GATES = binary_inputs(4).T
 """The 16 truth tables of two inputs, one in each column."""
 PARITIES = [6, 9]
@@ -93,7 +95,7 @@ EXPERIMENT = Experiment(
     source="ours, after Guenther's survey",
     member=member,
     dims={"one_layer_wrong": "gate", "xor": ["row", "time"]},
-    coords=lambda s: {"time": 0.002 * np.arange(1, 101)},
+    coords=lambda _: {"time": 0.002 * np.arange(1, 101)},
     claims=claims,
     figures=figures,
 )

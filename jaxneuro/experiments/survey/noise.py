@@ -13,9 +13,10 @@ from matplotlib.figure import Figure
 from ... import plot
 from ...core.matrices import inverse
 from ...io.runs import Claim
+from ...plot.panels import legend
 from ...training.supervised import cancel_noise, tapped
 from ..experiment import Experiment
-from .common import Verdicts, legend
+from ..verdicts import Verdicts
 
 MISADJUSTMENT = 0.01 * 1.4**2 / (1 + 0.4**2)
 """The noise left, over the signal's power: half the rate times the taps' total power, with the

@@ -13,10 +13,11 @@ from matplotlib.figure import Figure
 from ... import plot
 from ...io.runs import Claim
 from ...models.classics.maps import CorticalMap, hexagon
+from ...plot.panels import legend
 from ...training.competitive import Malsburg
 from ...training.learn import learn
 from ..experiment import Experiment
-from .common import Verdicts, legend
+from ..verdicts import Verdicts
 
 ANGLES = np.radians(5 + 20 * np.arange(9))
 _ACROSS = np.abs(np.c_[-np.sin(ANGLES), np.cos(ANGLES)] @ hexagon(2).T)
@@ -101,7 +102,7 @@ EXPERIMENT = Experiment(
     member=member,
     dims=dict.fromkeys(("tuned", "several", "difference", "covered"), "stage")
     | {"preferred": ["stage", "cell"]},
-    coords=lambda s: {"stage": ["before", "after"]},
+    coords=lambda _: {"stage": ["before", "after"]},
     claims=claims,
     figures=figures,
 )

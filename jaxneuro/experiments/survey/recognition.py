@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from ... import plot
 from ...core.checks import require_count
+from ...core.tracing import digest
 from ...io.runs import Claim
 from ...models.classics.art import FuzzyARTMAP
 from ...models.classics.maps import SelfOrganisingMap
@@ -21,7 +22,7 @@ from ...training.competitive import Kohonen, Resonance
 from ...training.learn import learn
 from ...training.supervised import backprop
 from ..experiment import Experiment
-from .common import Verdicts
+from ..verdicts import Verdicts
 
 SETS = ("cancer", "digits")
 METHODS = ("backprop", "ARTMAP", "map")
@@ -94,7 +95,7 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
     return results
 
 
-def with_reference(results: xr.Dataset, s: Settings) -> xr.Dataset:
+def then(results: xr.Dataset, s: Settings) -> xr.Dataset:
     """scikit-learn's network at its defaults, but for the width, on the same folds and scales."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.neural_network import MLPClassifier
@@ -150,9 +151,9 @@ EXPERIMENT = Experiment(
     source="ours, after Guenther's survey",
     member=member,
     dims=dict.fromkeys(SETS, "method") | {f"{name}_order": f"{name}_sample" for name in SETS},
-    coords=lambda s: {"method": list(METHODS)},
+    coords=lambda _: {"method": list(METHODS)},
     claims=claims,
     figures=figures,
-    data=sets,
-    then=with_reference,
+    data=lambda s: {"fingerprint": digest(sets(s))},
+    then=then,
 )

@@ -14,8 +14,9 @@ from ... import plot
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
 from ...models.classics.networks import Shunting
+from ...plot.panels import legend
 from ..experiment import Experiment
-from .common import Verdicts, legend
+from ..verdicts import Verdicts
 
 TOTALS = np.array([1.0, 10.0, 100.0])
 DECAY = 0.01
@@ -64,15 +65,13 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
 
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
-    v, forms = (
-        Verdicts(results),
-        {
-            "normalisation_error": "Activity is normalised, as B I / (A + S)",
-            "contrast_error": "With a floor of B / (n - 1), only contrast with the mean remains",
-            "storage_error": "Linear feedback stores the ratios, with a total of B - A",
-            "winner_error": "Square feedback leaves the largest alone, at (B + sqrt(B^2 - 4A)) / 2",
-        },
-    )
+    v = Verdicts(results)
+    forms = {
+        "normalisation_error": "Activity is normalised, as B I / (A + S)",
+        "contrast_error": "With a floor of B / (n - 1), only contrast with the mean remains",
+        "storage_error": "Linear feedback stores the ratios, with a total of B - A",
+        "winner_error": "Square feedback leaves the largest alone, at (B + sqrt(B^2 - 4A)) / 2",
+    }
     return [
         *(v.at_most(f"{form}, to within 0.0001", name, 1e-4) for name, form in forms.items()),
         v.between("Sigmoid feedback keeps several cells, not all", "survivors", 2, s.cells - 1),
@@ -103,7 +102,7 @@ EXPERIMENT = Experiment(
     member=member,
     dims={"pattern": "cell", "stored": ["signal", "cell"]}
     | dict.fromkeys(("normalised", "contrasted"), ("total", "cell")),
-    coords=lambda s: {"total": TOTALS, "signal": [*SIGNALS]},
+    coords=lambda _: {"total": TOTALS, "signal": [*SIGNALS]},
     claims=claims,
     figures=figures,
 )
