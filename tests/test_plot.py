@@ -114,7 +114,8 @@ def colours(axes):
 def check(name, axes):
     (figure := axes.figure).draw_without_rendering()
     if name not in DIAGRAMS:
-        labels = [axes.get_xlabel(), axes.get_ylabel(), *(x.get_ylabel() for x in figure.axes[1:])]
+        bars = [*figure.axes[1:], *axes.child_axes]
+        labels = [axes.get_xlabel(), axes.get_ylabel(), *(x.get_ylabel() for x in bars)]
         labels += [axes.get_zlabel()] if name == "surface" else []
         assert [x for x in labels if x not in COUNTED and not re.search(r"\S \(.+\)$", x)] == []
     assert min(text.get_fontsize() for text in figure.findobj(Text) if text.get_text()) >= 7
@@ -150,6 +151,24 @@ def test_a_figure_draws_in_the_palette_and_shows_without_pyplot():
     assert tuple(line.get_color() for line in lines) == plot.COLOURS
     assert plot.legend_below(figure)._repr_png_().startswith(b"\x89PNG")
     assert Figure().add_subplot().plot([0])[0].get_color() != plot.COLOURS[0]
+
+
+@pytest.mark.parametrize("name", ["tracks", "morphology by value"])
+def test_axes_of_a_fixed_aspect_stay_in_the_middle_with_their_colour_bar(name):
+    figure, axes = plot.figure("A title")
+    DRAWINGS[name](axes)
+    figure.draw_without_rendering()
+    whole = axes.get_tightbbox().transformed(figure.transFigure.inverted())
+    assert abs(whole.intervalx.mean() - 0.5) < 0.05
+    assert 0 <= whole.x0 < whole.x1 <= 1
+
+
+def test_parallel_connections_and_autapses_do_not_hide_each_other():
+    synapses = [jn.Chemical("A", ["A", "B"], [w, w], tau) for w, tau in ((1.0, 0.01), (-1.0, 0.1))]
+    axes = plot.wiring(axes_for("wiring"), jn.Wiring.of(jn.GradedCircuit(["A", "B"], *synapses)))
+    rings = {to_hex(x.get_edgecolor()[0]).upper(): x.get_sizes()[0] for x in axes.collections}
+    assert abs(rings[plot.ORANGE] ** 0.5 - rings[plot.BLUE] ** 0.5) > 2 * 3  # a line is 3 pt wide
+    assert len({arrow.get_connectionstyle().rad for arrow in axes.patches}) == 2
 
 
 def test_traces_refuses_more_axes_than_it_can_fill():

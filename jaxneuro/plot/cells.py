@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 
 from ..core.checks import require_shape
 from ..models.cells.morphology import Morphology
-from .panels import BLUE, COLOURS, SEQUENTIAL
+from .panels import BLUE, COLOURS, SEQUENTIAL, colour_bar
 
 
 def voltages(axes: Axes, ts: Any, ys: Any, labels: Sequence[str] = (), **style: Any) -> Axes:
@@ -66,7 +66,7 @@ def morphology(
         lines.set(array=np.broadcast_to(values, len(shape))[::-1], cmap=SEQUENTIAL)
         lines.set_clim(*limits or ())
         if scale:
-            axes.figure.colorbar(lines, ax=axes, label=label, shrink=0.7)
+            colour_bar(axes, lines, label)
     axes.add_collection(lines)
     axes.set(aspect="equal", xlabel="x (µm)", ylabel="y (µm)")
     axes.autoscale()

@@ -1,5 +1,6 @@
 """Figures of a circuit's connections."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -70,8 +71,11 @@ def wiring(axes: Axes, wiring: Wiring, inputs: Sequence[str] | None = None) -> A
         style = {"colors": colour[rows], "linewidths": 0.1 + 1.5 * width[rows], "alpha": 0.5}
         axes.add_collection(LineCollection(list(lines), **style))
     else:
+        drawn: Counter[tuple[int, int, bool]] = Counter()
         for row in rows[width[rows] > 0]:
-            _arrow(axes, place[pre[row]], place[post[row]], gap[row], colour[row], width[row])
+            ends, route = place[[pre[row], post[row]]], (pre[row], post[row], gap[row])
+            _arrow(axes, ends, gap[row], drawn[route], color=colour[row], lw=0.5 + 2.5 * width[row])
+            drawn[route] += 1
     _nodes(axes, wiring.cells, place)
     kinds = {"excitatory": ORANGE, "inhibitory": BLUE, "gap junction": GREY}
     handles = [Line2D([], [], color=c, label=label) for label, c in kinds.items()]
@@ -125,11 +129,14 @@ def _nodes(axes: Axes, names: Sequence[str], place: Float[np.ndarray, "cells 2"]
         axes.text(x, y, name, rotation=90 * upright, size=7 if upright else 8, zorder=4, **style)
 
 
-def _arrow(axes: Axes, start: Any, end: Any, gap: Any, colour: Any, width: Any) -> None:
-    style: dict[str, Any] = {"color": colour, "linewidth": 0.5 + 2.5 * width}
+def _arrow(
+    axes: Axes, ends: Float[np.ndarray, "2 2"], gap: bool, earlier: int, **style: Any
+) -> None:
+    """It goes outside the `earlier` connections between the same cells. An autapse is a ring."""
+    start, end = ends
     if np.array_equal(start, end):
-        axes.scatter(*start, s=900, facecolors="none", **style)  # a ring for an autapse
+        axes.scatter(*start, s=(30 + 9 * earlier) ** 2, facecolors="none", **style)
         return
     style |= {"arrowstyle": "-" if gap else "-|>", "mutation_scale": 12, "shrinkA": 12}
-    bend = f"arc3,rad={-0.15 if gap else 0.2}"
+    bend = f"arc3,rad={(-0.15 if gap else 0.2) * (1 + 0.7 * earlier)}"
     axes.add_patch(FancyArrowPatch(start, end, connectionstyle=bend, shrinkB=12, **style))

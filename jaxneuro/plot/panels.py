@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -57,6 +58,12 @@ def animated(axes: Axes, draw: Callable, frames: Any, interval: float) -> FuncAn
     made.draw_without_rendering()
     made.set_layout_engine("none")  # laying out each frame would take most of the time
     return _Animation(made, draw, frames, interval=interval)
+
+
+def colour_bar(axes: Axes, image: ScalarMappable, label: str) -> None:
+    """It follows axes of a fixed aspect, which Matplotlib's own would push to the right."""
+    bar = axes.inset_axes((1.04, 0.1, 0.04, 0.8))
+    axes.figure.colorbar(image, cax=bar, label=label)
 
 
 def legend(*panels: Axes, **options: Any) -> None:

@@ -13,7 +13,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.patches import Circle
 
 from ..models.rules import PhaseRule, Rule
-from .panels import BACKDROP, BLUE, DIVERGING, GREY, ORANGE, animated, figure
+from .panels import BACKDROP, BLUE, DIVERGING, GREY, ORANGE, animated, colour_bar, figure
 
 Tracks = Float[Any, "worms samples 2+"]
 
@@ -30,7 +30,7 @@ def dish(axes: Axes, field: Callable, radius: float = 4.25, scale: bool | str = 
     axes.set(xlabel="x (cm)", ylabel="y (cm)", xlim=limits, ylim=limits)
     if scale:
         label = "concentration (mM)" if scale is True else scale
-        axes.figure.colorbar(image, ax=axes, label=label, shrink=0.8)
+        colour_bar(axes, image, label)
     return axes
 
 
