@@ -173,7 +173,7 @@ def _scores_figure(results: xr.Dataset) -> Figure:
             panel.plot(np.full_like(scores[x], x), scores[x], "o", color=colour)
         panel.axhline(0, color=plot.GREY, linewidth=1)
         panel.set_xticks([0, 1], ["shuffled", "real"])
-        panel.set(title=title.replace(" of ", "\nof "), xlim=(-0.4, 1.4))
+        panel.set(title=title.replace(" of ", "\nof "), xlabel="wiring", xlim=(-0.4, 1.4))
     panels[0].set(ylabel="held-out correlation")
     return figure
 
@@ -201,8 +201,7 @@ def _predictions_figure(results: xr.Dataset) -> Figure:
         panel.axline((0, 0), slope=1, color=plot.GREY, linewidth=1)
         panel.set(title=title, xlabel="predicted dF/F")
     panels[0].set(ylabel="measured dF/F")
-    panels[0].legend(frameon=False)
-    return figure
+    return plot.legend_below(figure)
 
 
 EXPERIMENT = CrossValidation(

@@ -111,8 +111,8 @@ def _figures(results: xr.Dataset) -> dict[str, Figure]:
     left.axline((0, 0), slope=1, color=plot.GREY, linewidth=1)
     low, high = results["response"].quantile([0.001, 0.999]).values
     left.set(
-        xlabel="predicted",
-        ylabel="measured (area: trials)",
+        xlabel="predicted (the table's units)",
+        ylabel="measured (same units; area is trials)",
         ylim=(low - 0.1 * (high - low), high + 0.1 * (high - low)),
     )
     names = {
@@ -144,5 +144,9 @@ def _figures(results: xr.Dataset) -> dict[str, Figure]:
             alpha=0.3,
         )
         panel.axline((0, 0), slope=1, color=plot.GREY, linewidth=1)
-        panel.set(title=kind, xlabel="anatomical weight", ylabel="fitted weight")
+        panel.set(
+            title=kind,
+            xlabel="anatomical weight (wiring's units)",
+            ylabel="fitted weight (same units)",
+        )
     return {"validation": validation, "weights": weights}

@@ -27,6 +27,7 @@ from ..models.circuit import GradedCircuit
 from ..models.synapses import Chemical, Electrical
 from ..models.transfer import Logistic
 from ..models.wiring import Wiring
+from ..plot.panels import legend
 from ..training.fit import fit, squared_error
 from .experiment import Experiment
 
@@ -174,8 +175,10 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
             own["teacher"], own["mean"], own["spread"], color=colour, label=label, **style
         )
     left.axline((0, 0), slope=1, color=plot.GREY, linewidth=1)
-    left.set(xlabel="the teacher's weight (nA or uS)", ylabel="the ensemble's mean and SD")
-    left.legend(frameon=False)
+    left.set(
+        xlabel="the teacher's weight (nA or µS)", ylabel="the ensemble's mean and SD (nA or µS)"
+    )
+    legend(left)
     names = {
         "before": "error_before",
         "after a random\nexperiment": "error_random",
@@ -194,7 +197,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     )
     plot.wiring(left, Wiring.of(first["model"].item()))
     students, own = solutions(first)
-    plot.spread(right, students.weights, own)
+    plot.spread(right, students.weights, own, "nA or µS")
     return {"recovery": recovery, "spread": spread}
 
 

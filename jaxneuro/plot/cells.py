@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 
 from ..core.checks import require_shape
 from ..models.cells.morphology import Morphology
-from .panels import BLUE, COLOURS, SEQUENTIAL, colour_bar
+from .panels import BLUE, COLOURS, SEQUENTIAL, colour_bar, legend
 
 
 def voltages(axes: Axes, ts: Any, ys: Any, labels: Sequence[str] = (), **style: Any) -> Axes:
@@ -20,7 +20,7 @@ def voltages(axes: Axes, ts: Any, ys: Any, labels: Sequence[str] = (), **style: 
         axes.plot(scale * np.asarray(ts), v, label=[*labels[i:], None][0], **own | style)
     axes.set(xlabel=f"time ({unit})", ylabel="voltage (mV)")
     if labels:
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        legend(axes, beside=True)
     return axes
 
 
@@ -60,7 +60,7 @@ def morphology(
         lines.set_color(colours[np.argmax(shape.shares, 0)][::-1].tolist())
         for region, colour in zip(shape.regions, colours):
             axes.plot([], [], color=colour, label=region)
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        legend(axes, beside=True)
     else:
         require_shape("values", values, (len(shape),))
         lines.set(array=np.broadcast_to(values, len(shape))[::-1], cmap=SEQUENTIAL)

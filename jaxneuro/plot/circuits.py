@@ -14,7 +14,7 @@ from matplotlib.patches import FancyArrowPatch, Rectangle
 from ..core.graphs import depths, hops
 from ..core.names import find_cells
 from ..models.wiring import Wiring
-from .panels import BLUE, GREY, ORANGE, SKY
+from .panels import BLUE, GREY, ORANGE, SKY, legend
 
 _MOST_ARROWS, _MOST_LINES, _MOST_NAMES = 150, 5000, 80
 _VERDICTS = {"pinned": BLUE, "sign": SKY, "open": ORANGE}
@@ -106,7 +106,7 @@ def spread(
         axes.set_xticks(x, names, rotation=90, fontsize=8, parse_math=False)
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.set(xlabel="connection", ylabel=f"each member's weight ({unit})")
-    axes.legend(frameon=False, markerscale=2)
+    legend(axes, beside=True, markerscale=2)
     return axes
 
 

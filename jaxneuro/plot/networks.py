@@ -10,7 +10,7 @@ from matplotlib.collections import LineCollection
 from ..analysis.components import Components
 from ..analysis.fixed import FixedPoints
 from ..models.skeleton import Skeleton
-from .panels import BLUE, GREY, ORANGE, animated, figure
+from .panels import BLUE, GREY, ORANGE, animated, criterion_line, figure, legend
 
 
 def outputs(
@@ -46,7 +46,7 @@ def conditions(axes: Axes, values: Any, label: str, criterion: float | None = No
     axes.plot((places + apart).ravel(), values.values.ravel(), "o", color=BLUE, markersize=4)
     axes.hlines(np.median(values.values, 0), places - 0.3, places + 0.3, color="black")
     if criterion is not None:
-        axes.axhline(criterion, color=ORANGE, linestyle="--")
+        criterion_line(axes, criterion)
     axes.set_xticks(places, [str(x).replace(" ", "\n") for x in values[name].values])
     axes.set(xlabel=name, ylabel=label)
     return axes
@@ -67,7 +67,7 @@ def state_space(axes: Axes, components: Components, states: Any, points: FixedPo
         f"component {i + 1} (a.u., {components.explained[i]:.0%} of variance)" for i in (0, 1)
     )
     axes.set(xlabel=next(labels), ylabel=next(labels))
-    axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    legend(axes, beside=True)
     return axes
 
 

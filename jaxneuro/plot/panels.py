@@ -11,6 +11,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import offset_copy
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, YELLOW, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9"
@@ -66,9 +67,25 @@ def colour_bar(axes: Axes, image: ScalarMappable, label: str) -> None:
     axes.figure.colorbar(image, cax=bar, label=label)
 
 
-def legend(*panels: Axes, **options: Any) -> None:
-    for panel in panels:
-        panel.legend(frameon=False, fontsize="small", **options)
+def legend(axes: Axes, beside: bool = False, **options: Any) -> None:
+    """Outside the axes, where it hides no data: under their label, or else beside them."""
+    options |= {"frameon": False, "fontsize": "small"}
+    if beside:
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), **options)
+        return
+    labels, made = axes.get_legend_handles_labels()[1], axes.figure.figure
+    room = axes.get_position().width * made.get_figwidth()
+    columns = max(1, int(room / (0.5 + 0.06 * max(map(len, labels)))))
+    under = offset_copy(axes.transAxes, made, y=-0.45)
+    options |= {"ncols": columns, "bbox_transform": under}
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, 0), **options)
+
+
+def criterion_line(axes: Axes, level: float) -> None:
+    """The level that a claim asks for, named in the margin."""
+    axes.axhline(level, color=ORANGE, linestyle="--")
+    place = axes.get_yaxis_transform()
+    axes.text(1.01, level, f"criterion,\n{level:g}", transform=place, va="center", size="small")
 
 
 def legend_below(made: Figure) -> Figure:
@@ -89,10 +106,9 @@ def training_curves(axes: Axes, curves: Any, label: str, log: bool = True) -> Ax
 def members(axes: Axes, seeds: Any, values: Any, label: str, criterion: float) -> Axes:
     """One point for each seed, beside the level that a claim asks for."""
     axes.plot(seeds, values, "o", color=BLUE)
-    axes.axhline(criterion, color=ORANGE, linestyle="--", label=f"criterion, {criterion:g}")
+    criterion_line(axes, criterion)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set(
         xlabel="seed", ylabel=label, ylim=(0, 1.15 * np.nanmax([*np.asarray(values), criterion]))
     )
-    axes.legend(frameon=False)
     return axes

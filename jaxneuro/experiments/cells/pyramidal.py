@@ -24,6 +24,7 @@ from ...io.swc import read_swc
 from ...models.cells.cell import Cell
 from ...models.cells.channels import Leak, Potassium, Sodium
 from ...models.cells.morphology import Morphology
+from ...plot.panels import legend
 from ...training.fit import fit, squared_error
 from ..experiment import Experiment, sample_times
 from ..verdicts import highest
@@ -165,7 +166,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     for panel, current, recorded, v in zip(panels[0], CURRENTS, first["recorded"], first["fitted"]):
         plot.voltages(panel, first["time"], recorded.values, color=plot.GREY, linewidth=3)
         plot.voltages(panel, first["time"], v.values).set_title(f"{current:g} nA")
-    panels[0, 0].legend(panels[0, 0].lines[3:], REGIONS, frameon=False)
+    legend(panels[0, -1], beside=True, handles=panels[0, -1].lines[3:], labels=REGIONS)
     plot.training_curves(panels[1, 0], results["losses"], "RMS error (mV)").set_title("all seeds")
     for panel, name in zip(panels[1, 1:], ("start", "found")):
         panel.axvline(1, color=plot.GREY)

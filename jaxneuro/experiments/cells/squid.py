@@ -15,6 +15,7 @@ from ...analysis.spikes import firing_rate, spike_times
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
 from ...models.cells.cell import HodgkinHuxley
+from ...plot.panels import legend
 from ..experiment import Experiment, sample_times
 
 DURATION = 0.2
@@ -99,7 +100,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     panel.plot(run["current"], run["rate"], ".", color=plot.BLUE, label="simulated")
     panel.plot(TABLE[:, 0], 1e3 / TABLE[:, 3], "o", color=plot.ORANGE, mfc="none", label="table")
     panel.set(xlabel="current (µA/cm²)", ylabel="lasting rate (Hz)")
-    panel.legend(frameon=False)
+    legend(panel)
     return {"traces": traces, "rates": rates}
 
 

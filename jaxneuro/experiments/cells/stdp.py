@@ -18,6 +18,7 @@ from ...core.clock import count_steps
 from ...io.runs import Claim
 from ...models.cells.spiking import IntegrateAndFire
 from ...models.cells.spiking_network import SpikingNetwork
+from ...plot.panels import legend
 from ...training.learn import learn
 from ...training.plasticity import STDP, SynapticScaling
 from ..experiment import Experiment, sample_times
@@ -126,10 +127,12 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     spread.hist(run["before"], bins, color=plot.GREY, histtype="step", linewidth=2, label="before")
     spread.hist(run["after"], bins, color=plot.BLUE, alpha=0.8, label="after")
     spread.set(xlabel="weight / upper bound", ylabel="synapses")
-    spread.legend(frameon=False)
+    legend(spread)
     change.plot(run["before"], run["after"], ".", color=plot.BLUE, markersize=3)
-    change.set(xlabel="before", ylabel="after")
-    scaling, panels = plot.figure("Synaptic scaling, seed 0", 2, 2, (12, 6), sharex=True)
+    change.set(xlabel="weight before / upper bound", ylabel="weight after / upper bound")
+    scaling, panels = plot.figure(
+        "Synaptic scaling, seed 0: the dashed line is the target", 2, 2, (12, 6), sharex=True
+    )
     for row, name in zip(panels, ("feedforward", "recurrent")):
         for panel, strength, rate in zip(row, STRENGTHS, run[name].mean("cell")):
             panel.plot(run["time"], rate, color=plot.BLUE, linewidth=1)

@@ -23,6 +23,7 @@ from ...models.fields import ConicalField
 from ...models.klinotaxis import PERIOD, RANGES, Klinotaxis
 from ...models.loop import ClosedLoop
 from ...models.worm import Worm
+from ...plot.panels import legend
 from ...training.behaviour import draws, fit_behaviour
 from ..experiment import Experiment
 from .plate import keeping
@@ -188,15 +189,17 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Any]:
         plot.tracks(axes, own, cone, 6.0, scale=False).set_title(title, fontsize=10)
     overview, (scores, turning, rule) = plot.figure("Klinotaxis", 1, 3, (15, 4.3))
     plot.members(scores, results["seed"], results["index"], "chemotaxis index", GOOD)
+    scores.lines[0].set_label("network")
     scores.plot(results["seed"], results["rule_index"], "x", color="black", label="its rule")
-    scores.legend(frameon=False)
+    legend(scores)
     plot.turning(turning, results["bearing"], results["turning"], linewidth=0.5, alpha=0.5)
     for rates, label, colour in (
         (best["published_turning"], "published", "black"),
         (reverse["reversal_turning"], "reversed", plot.ORANGE),
     ):
         plot.turning(turning, results["bearing"], rates, color=colour, label=label)
-    turning.legend(frameon=False, title="ours in blue")
+    turning.set_title("ours in blue")
+    legend(turning)
     plot.phase_rule(rule, first["rule"].item()).set_title("the rule of seed 0")
     return {"tracks": tracks, "overview": overview}
 

@@ -136,6 +136,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         axes.plot(
             labels, results["fitness"].sel(controller=names).T, "o-", color=plot.BLUE, linewidth=0.5
         )
+        axes.set(xlabel="controller")
     panels[0].set(ylabel="mean concentration (mM)", ylim=(0, 1))
     rules, (phase, bias, slope) = plot.figure("Rules of nonlinear networks", 1, 3, (14, 4))
     plot.phase_rule(phase, first["phase_rule"].item()).set_title("swept, seed 0")

@@ -20,6 +20,7 @@ from ...core.constraints import Masked
 from ...io.runs import Claim
 from ...models.linear import LinearNetwork
 from ...models.rules import Rule
+from ...plot.panels import criterion_line, legend
 from ..experiment import Experiment
 from ..verdicts import highest, lowest
 from . import linear, plate
@@ -128,7 +129,9 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     for loop in results["model"].values[:8]:
         plot.kernel(left, extract_rule(loop.controller))
     right.plot(results["mismatch"].sel(kind="free").T, "o-", color=plot.BLUE, linewidth=0.6)
-    right.set(xlabel="order", xticks=range(3), yscale="log", ylabel="error for periods over 60 s")
+    right.set(
+        xlabel="order", xticks=range(3), yscale="log", ylabel="relative error for periods over 60 s"
+    )
     overview, (left, right) = plot.figure("Rules and strategies, across seeds", 1, 2, (12, 4.5))
     for kind, colour, marker in zip(KINDS, (plot.BLUE, plot.ORANGE), "o^"):
         own = results.sel(kind=kind)
@@ -142,9 +145,9 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
             alpha=0.5,
         )
     left.set(xlabel="bias, against dC/dt (rad/s)", ylabel="z0, against dC/dt (rad/s/mM)")
-    left.legend(frameon=False)
-    right.axhline(plate.KEEPS, color=plot.GREY, linestyle="--")
-    right.set(ylabel="the rule's fitness / the network's")
+    legend(left)
+    criterion_line(right, plate.KEEPS)
+    right.set(xlabel="rule", ylabel="the rule's fitness / the network's")
     dishes = plate.dishes(
         "Seed 0: each network, and the worms that its rules drive", tracks, rows=2
     )

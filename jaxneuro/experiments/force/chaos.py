@@ -17,6 +17,7 @@ from ...integrate.simulate import simulate
 from ...io.runs import Claim
 from ...models.rate import RateNetwork
 from ...models.wrappers import Watched
+from ...plot.panels import legend
 from ..experiment import Experiment, sample_times
 from ..verdicts import highest, lowest
 from .periodic import DT
@@ -76,12 +77,13 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         plot.twins(panel, results["time"], first, second, f"gain {gain}")
     spectra, (left, right) = plot.figure("Lyapunov exponents", 1, 2, (10, 4))
     exponents = results["exponents"].sortby("gain")
-    plot.conditions(left, exponents.isel(rank=0), "largest exponent (1/s)", 0)
+    plot.conditions(left, exponents.isel(rank=0), "largest exponent (1/s)")
+    left.axhline(0, color=plot.GREY, linewidth=1)
     for gain, colour in ((1.5, plot.BLUE), (2.0, plot.ORANGE)):
         ranks, values = np.arange(s.exponents) + 1, exponents.sel(gain=gain).T
         right.plot(ranks, values, color=colour, linewidth=1)[0].set_label(f"gain {gain}")
     right.set(xlabel="rank", ylabel="exponent (1/s)")
-    right.legend(frameon=False)
+    legend(right)
     return {"twins": runs, "exponents": spectra}
 
 

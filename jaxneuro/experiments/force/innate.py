@@ -115,7 +115,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         for output in one["output"].sel(stage=stage):
             plot.outputs(bottom, time, bump(s)[SAVED - 1 :: SAVED], output).set_ylim(-0.2, 1.3)
     scores, (left, right) = plot.figure("Innate training", 1, 2, (9, 4))
-    plot.conditions(left, results["distance"], "RMS distance between trials, at the end")
+    plot.conditions(left, results["distance"], "RMS distance between trials, at the end (a.u.)")
     plot.conditions(right, results["timing"], "R² of the timed output")
     return {"trials": runs, "scores": scores}
 

@@ -91,14 +91,22 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     names = [" ".join(np.array(VOWELS)[order]) for order in ORDERS]
-    inputs, panels = plot.figure("Three of the test sequences", 1, 3, (10, 3), sharey=True)
+    inputs, panels = plot.figure(
+        "Three of the test sequences: synthetic, from real vowels' formants",
+        1,
+        3,
+        (10, 3),
+        sharey=True,
+    )
     for panel, name, sequence in zip(panels, names, spoken(s, 1)[0]):
         panel.plot(FRAME * np.arange(len(sequence)), np.exp(sequence), color=plot.BLUE)
         panel.set(title=name, xlabel="time (s)", ylabel="formants (Hz)")
-    scores, (left, right) = plot.figure("Speakers that training has not heard", 1, 2, (10, 4))
+    scores, (left, right) = plot.figure(
+        "Synthetic sequences, from speakers that training has not heard", 1, 2, (10, 4)
+    )
     plot.conditions(left, results["accuracy"].sortby("gain"), "share named rightly", 0.9)
     counts = results["confusion"].sel(gain=0.9).sum("seed")
-    scores.colorbar(right.pcolormesh(names, names, counts, cmap="Blues"), label="sequences")
+    scores.colorbar(right.pcolormesh(names, names, counts, cmap=plot.SEQUENTIAL), label="sequences")
     right.set(xlabel="heard, at a gain of 0.9", ylabel="spoken")
     return {"sequences": inputs, "accuracy": scores}
 

@@ -122,7 +122,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Any]:
         for panel, name in zip(column, ("lfemur.rx", "ltibia.rx", "rhumerus.rx")):
             wanted, output = (part[x].sel(channel=name) for x in ("wanted", "output"))
             plot.outputs(panel, SAVED * DT * np.arange(200), wanted, output, f"{gait}: {name}")
-            panel.set_ylabel("degrees")
+            panel.set_ylabel("angle (degrees)")
         frames = skeleton.positions(dict(zip(channels, part["output"].values.T)))[:100:10]
         for number, pose in enumerate(frames):
             plot.stick_figure(row, skeleton, pose, 16.0 * number).set_title(gait)

@@ -87,7 +87,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     title = f"FORCE learning of four sines: seed {one['seed'].item()}, the median"
     output = training_and_test(title, one, s.training_duration, 240 * s.tau)
     errors, panel = plot.figure("FORCE: error of the free run", size=(6, 4))
-    plot.members(panel, results["seed"], results["error"], "mean absolute error", 0.05)
+    plot.members(panel, results["seed"], results["error"], "mean absolute error (a.u.)", 0.05)
     return {"output": output, "errors": errors}
 
 

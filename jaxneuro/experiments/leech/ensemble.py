@@ -15,6 +15,7 @@ from ...analysis.probes import pulse_responses
 from ...analysis.solutions import Solutions, compare
 from ...io.runs import Claim
 from ...models.circuit import GradedCircuit
+from ...plot.panels import legend
 from ..experiment import Experiment
 from . import bending, physiology, reflex
 from .reflex import GOOD_FIT, Settings
@@ -94,7 +95,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     labels, colours = zip(*sides.values())
     fanning.hist(counts, np.arange(0.5, 5), label=labels, color=colours)
     fanning.set(xlabel="P cells with sizeable input", ylabel="interneurons", xticks=range(1, 5))
-    fanning.legend(frameon=False)
+    legend(fanning)
     timing.hist(results["persistence"].values.ravel(), 30, color=plot.BLUE)
     timing.vlines([FAST, SLOW], *timing.get_ylim(), color=plot.ORANGE, linestyle="--")
     timing.set(
@@ -102,11 +103,9 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     )
     made = {"connections": boxes, "overview": overview}
     if results.sizes["seed"] > 1:
-        title = (
-            "Weights (nA) fitted to synthetic targets, with interneurons matched across restarts"
-        )
+        title = "Weights fitted to synthetic targets, with interneurons matched across restarts"
         made["spread"], axes = plot.figure(title, size=(11, 4.5))
-        plot.spread(axes, (matched := solutions(results, s)).weights, matched.connections())
+        plot.spread(axes, (matched := solutions(results, s)).weights, matched.connections(), "nA")
     return made
 
 

@@ -14,6 +14,7 @@ from ...models.circuit import GradedCircuit
 from ...models.synapses import Chemical
 from ...models.transfer import Logistic
 from ...models.wiring import Wiring
+from ...plot.panels import legend
 
 WEIGHTS, THRESHOLDS = np.array([[1, 2], [1, 2]]), np.array([0.5, 3])
 """Of the two hidden units. They are our own, chosen to have the linear limit of Fig. 2C."""
@@ -72,7 +73,9 @@ def units_figure() -> Figure:
     plot.wiring(net, Wiring.of(GradedCircuit(["X1", "X2", "1", "2", "out"], *synapses)))
     net.set_title("1A: the perceptron")
     unit.plot(x := np.linspace(-1, 1), sigmoid(x), color=plot.BLUE)
-    unit.set(title="1B: a unit", xlabel="net input, less the threshold", ylabel="output")
+    unit.set(
+        title="1B: a unit", xlabel="net input, less the threshold (a.u.)", ylabel="output (a.u.)"
+    )
     field = saturating_field(100, ["PD early", "PD late", "DE"])
     early, late, total = field.peaks[:, :, 0]
     parts = {
@@ -83,5 +86,5 @@ def units_figure() -> Figure:
     for label, (effect, colour) in parts.items():
         effects.plot(field.currents["PD"], effect, color=colour, label=label)
     effects.set(title="6C: unequal saturation", xlabel="PD (nA)", ylabel="effect on DE (mV)")
-    effects.legend(frameon=False, loc="center right")
+    legend(effects)
     return figure

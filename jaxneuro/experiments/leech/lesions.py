@@ -14,6 +14,7 @@ from ... import plot
 from ...analysis.lesions import ablate
 from ...io.runs import Claim
 from ...models.circuit import GradedCircuit
+from ...plot.panels import legend
 from ..experiment import Experiment
 from ..verdicts import highest
 from . import bending, reflex
@@ -79,7 +80,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     for count, (name, colour) in groups.items():
         axes.ecdf(100 * results[name].fillna(0).values.ravel(), color=colour, label=f"of {count}")
     axes.set(xlabel="loss of the bend that suffers most (%)", ylabel="share of interneurons below")
-    axes.legend(frameon=False)
+    legend(axes)
     mounting, axes = plot.figure("Taking them out in random order (synthetic targets)", size=(7, 4))
     axes.plot(100 * (1 - results["mounting_loss"].values.T), color=plot.BLUE, linewidth=0.8)
     axes.set(xlabel="interneurons taken out", ylabel="response that is left (%), for each seed")

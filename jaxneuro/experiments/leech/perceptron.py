@@ -127,7 +127,9 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     hypothetical = {"6D": saturating_field(100), "6D, near the origin": saturating_field(2)}
     return {
         "units": units_figure(),
-        "perceptron": surfaces("A perceptron's receptive field", perceptrons(), "output", ""),
+        "perceptron": surfaces(
+            "A perceptron's receptive field", perceptrons(), "output (a.u.)", "a.u."
+        ),
         "leech": surfaces("DE_L in a circuit fitted to synthetic targets, seed 0", fitted),
         "saturating": surfaces(
             "DE in a hypothetical circuit", hypothetical, "steady response (mV)"

@@ -16,6 +16,7 @@ from ...io.runs import Claim
 from ...models.circuit import GradedCircuit
 from ...models.synapses import Chemical
 from ...models.wiring import connection_weights
+from ...plot.panels import criterion_line
 from ..experiment import Experiment
 from ..verdicts import highest, lowest
 from . import bending, reflex
@@ -100,9 +101,8 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
 
     title = f"Refitting to {s.remaining:.0%} of the reflex, for each seed"
     errors, axes = by_site(title, "habituated_error", "RMS error / peak")
-    axes.axhline(GOOD_FIT, color=plot.ORANGE, linestyle="--", label=f"criterion, {GOOD_FIT:g}")
+    criterion_line(axes, GOOD_FIT)
     axes.set(yscale="log")
-    axes.legend(frameon=False)
     changes, axes = by_site("How the synapses change", "weakening", "share of change that weakens")
     axes.set(ylim=(-0.05, 1.05))
     return {"sites": errors, "changes": changes}

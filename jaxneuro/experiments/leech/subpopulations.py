@@ -13,6 +13,7 @@ from ... import plot
 from ...io.runs import Claim
 from ...models.circuit import GradedCircuit
 from ...models.synapses import Chemical
+from ...plot.panels import legend
 from ..experiment import Experiment
 from ..verdicts import highest
 from . import bending, physiology, reflex
@@ -77,7 +78,9 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     for panels, (kind, first) in zip(rows, {"a": 0, "b": s.pairs}.items()):
         cells = {f"{kind}{i + 1}": first + i for i in range(s.pairs)}
         physiology.diagrams(panels, results.isel(seed=0), cells)
-    directions, axes = plot.figure("The bend that each interneuron's outputs are most like")
+    directions, axes = plot.figure(
+        "The bend that each interneuron's outputs are most like (synthetic targets)"
+    )
     many, few = (physiology.direction(results[name]) for name in ("outputs", "few_outputs"))
     groups = {
         "identified": many[:, : s.pairs],
@@ -87,8 +90,8 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     colours, bins = [plot.GREY, plot.BLUE, plot.ORANGE], np.linspace(0, 180, 13)
     axes.hist([x.ravel() for x in groups.values()], bins, label=list(groups), color=colours)
     axes.set_xticks([0, 90, 180], ["dorsal, 0°", "lateral, 90°", "ventral, 180°"])
-    axes.set(ylabel="interneurons, fitted to synthetic targets")
-    axes.legend(frameon=False)
+    axes.set(xlabel="bend", ylabel="interneurons")
+    legend(axes)
     return {"connections": boxes, "directions": directions}
 
 

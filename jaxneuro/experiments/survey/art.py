@@ -102,7 +102,12 @@ def _boxes(panel: Any, model: Any, title: str) -> None:
             Rectangle(corner, *sides, fill=False, color=(plot.BLUE, plot.ORANGE)[label])
         )
     panel.set(title=f"{title}: seed 0, {len(lower)} boxes", aspect="equal")
-    panel.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel="first input", ylabel="second input")
+    panel.set(
+        xlim=(-0.02, 1.02),
+        ylim=(-0.02, 1.02),
+        xlabel="first input (a.u.)",
+        ylabel="second input (a.u.)",
+    )
 
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:

@@ -56,7 +56,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     made, (curves, square, code) = plot.figure("Backpropagation", 1, 3, (12, 4))
-    plot.training_curves(curves, results["losses"][:, 1], "cross-entropy")
+    plot.training_curves(curves, results["losses"][:, 1], "cross-entropy (nats)")
     curves.plot(results["losses"][:, 0].T, color=plot.ORANGE, linewidth=0.8)
     curves.set(title="XOR: perceptrons (orange) and three layers")
     shown = {"cmap": plot.SEQUENTIAL, "vmin": 0, "vmax": 1}
@@ -64,10 +64,12 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         results["surface"][0], origin="lower", extent=[-0.275, 1.275] * 2, **shown
     )
     square.scatter(*PAIRS.T, c=XOR, s=80, edgecolors=plot.ORANGE, **shown)
-    square.set(title="XOR's output: seed 0", xlabel="first input", ylabel="second input")
+    square.set(
+        title="XOR's output: seed 0", xlabel="first input (a.u.)", ylabel="second input (a.u.)"
+    )
     code.imshow(results["code"][0].T, aspect="auto", **shown)
     code.set(title="The encoder's code", xlabel="pattern", ylabel="hidden unit", yticks=range(3))
-    made.colorbar(image, ax=code, label="activity")
+    made.colorbar(image, ax=code, label="activity (a.u.)")
     return {"backprop": made}
 
 

@@ -82,16 +82,21 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     made, (left, right) = plot.figure(
-        "The Marr-Albus cerebellum", 1, 2, (10, 4), width_ratios=[1, 2]
+        "The Marr-Albus cerebellum, on synthetic inputs", 1, 2, (10, 4), width_ratios=[1, 2]
     )
     accuracies = np.stack([results["direct"], results["expanded"]])
     left.plot(["mossy fibres", "granule cells"], accuracies, "o-", color=plot.BLUE, alpha=0.5)
-    left.set(title=f"{s.patterns} random patterns", ylabel="share right", ylim=(0.5, 1.02))
+    left.set(
+        title=f"{s.patterns} random patterns",
+        xlabel="read from",
+        ylabel="share right",
+        ylim=(0.5, 1.02),
+    )
     right.plot(TIME, TEACHING, color=plot.GREY, linewidth=3)[0].set_label("climbing fibre")
     labels = [f"Purkinje cell taught at {delay:g} s" for delay in DELAYS]
     right.plot(TIME, results["response"][0], label=labels)
     right.set(title=f"After {s.trials} trials: seed 0", xlabel="time from the tone (s)")
-    right.set(ylabel="response")
+    right.set(ylabel="response (a.u.)")
     legend(right)
     return {"cerebellum": made}
 

@@ -81,10 +81,11 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     made, panels = plot.figure("The superior colliculus", 1, 4, (14, 4))
     one, (u, v) = results.isel(seed=0), Colliculus(spacing=s.spacing).axes()
     for panel, rates, apart in zip(panels, one["hills"], SEPARATIONS[[NEAR, FAR]]):
-        panel.pcolormesh(u, v, rates.T, cmap=plot.SEQUENTIAL, vmin=0, vmax=1)
+        image = panel.pcolormesh(u, v, rates.T, cmap=plot.SEQUENTIAL, vmin=0, vmax=1)
         places = np.asarray(to_map(one["lesion"].values)) + np.outer([1, -1], [0, apart / 2])
         panel.plot(*places.T, "x", color=plot.ORANGE)
         panel.set(title=f"Rates, targets {apart:g} mm apart", xlabel="u (mm)", ylabel="v (mm)")
+    made.colorbar(image, ax=panels[1], label="rate (share of the most)")
     halves = np.outer(SEPARATIONS, [0.5, -0.5])
     panels[2].plot(SEPARATIONS, halves, "--", color=plot.GREY)[0].set_label("the targets")
     panels[2].plot(SEPARATIONS, results["landing"].T, "o-", color=plot.BLUE, markersize=3)
@@ -95,7 +96,8 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         panels[3].plot(*points.T, "o", color=colour, label=label)
     panels[3].plot(*one["lesion"], "X", color=plot.ORANGE, label="the lesion's site")
     panels[3].set(title="Saccades: seed 0", xlabel="horizontal (deg)", ylabel="vertical (deg)")
-    legend(*panels[2:])
+    legend(panels[2])
+    legend(panels[3])
     return {"saccades": made}
 
 

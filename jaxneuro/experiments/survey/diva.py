@@ -126,7 +126,8 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     shift.axvspan(4.5, 4.5 + s.phase, color=plot.GREY, alpha=0.2, label=f"F1 heard x {s.shift:g}")
     shift.plot(results["opposition"].mean("seed").T, "o-", label=["with touch", "without"])
     shift.set(title="Adaptation, at onset", xlabel="utterance", ylabel="share of the shift opposed")
-    legend(chart, shift)
+    legend(chart)
+    legend(shift)
     return {"speech": made}
 
 

@@ -76,9 +76,11 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         top.stairs(PROTOCOL[:, channel], baseline=None, color=colour, label=label, linewidth=2)
         bottom.plot(results["time"], results["output"][0, :, channel], color=colour)
         bottom.plot(np.arange(5) + 0.9, EQUILIBRIA[:, channel], "x", color="black")
-    top.set(ylabel="salience")
-    bottom.set(title="Low is selected; crosses are equilibria", xlabel="time (s)", ylabel="GPi")
-    legend(top)
+    top.set(ylabel="salience (a.u.)")
+    bottom.set(
+        title="Low is selected; crosses are equilibria", xlabel="time (s)", ylabel="GPi (a.u.)"
+    )
+    legend(top, beside=True)
     return {"selection": made}
 
 

@@ -95,11 +95,17 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     left.plot(*one["cloud"].T, ".", color=plot.GREY, markersize=3)
     for number, (arrow, colour) in enumerate(zip(one["arrows"].values, (plot.BLUE, plot.ORANGE))):
         left.plot(*np.outer(arrow, [0, 1]), color=colour, linewidth=3, label=f"unit {number + 1}")
-    left.set(title="Oja's weights", xlabel="first component", ylabel="second", aspect="equal")
+    left.set(
+        title="Oja's weights",
+        xlabel="first component (a.u.)",
+        ylabel="second (a.u.)",
+        aspect="equal",
+    )
     shown = 400 * np.arange(1, one.sizes["pass"] + 1)
     right.plot(shown, one["responses"], label=[f"pattern {n + 1}" for n in range(4)])
-    right.set(title="BCM", xlabel="presentations", ylabel="response", xscale="log")
-    legend(left, right)
+    right.set(title="BCM", xlabel="presentations", ylabel="response (a.u.)", xscale="log")
+    legend(left)
+    legend(right)
     return {"hebbian": made}
 
 

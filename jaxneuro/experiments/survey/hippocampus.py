@@ -86,11 +86,13 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
-    made, panels = plot.figure(f"Hopfield memories of {s.units:,} units", 1, 3, (12, 4))
+    made, panels = plot.figure(
+        f"Hopfield memories of {s.units:,} units, with random patterns", 1, 3, (12, 4)
+    )
     panels[0].plot(results["binary_energy"].T, "o-", color=plot.BLUE, alpha=0.5)
-    panels[0].set(title="Binary units", xlabel="sweep", ylabel="energy for each unit")
+    panels[0].set(title="Binary units", xlabel="sweep", ylabel="energy for each unit (a.u.)")
     panels[1].plot(results["time"], results["graded_energy"].T, color=plot.BLUE, alpha=0.5)
-    panels[1].set(title="Graded units", xlabel="time (s)", ylabel="energy for each unit")
+    panels[1].set(title="Graded units", xlabel="time (s)", ylabel="energy for each unit (a.u.)")
     panels[2].plot(LOADS, results["recalled"].T, color=plot.GREY, linewidth=0.5)
     panels[2].plot(LOADS, results["recalled"].mean("seed"), "o-", color=plot.BLUE, label="mean")
     panels[2].axvline(0.14, color=plot.ORANGE, linestyle="--", label="0.14")

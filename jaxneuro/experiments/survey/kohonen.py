@@ -67,9 +67,13 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     for panel, stage in zip(panels, results["stage"].values):
         x, y = results["prototypes"].sel(stage=stage).values[0].T
         panel.plot(x, y, x.T, y.T, color=plot.BLUE, linewidth=0.6, marker=".")
-        panel.set(title=f"Seed 0 {stage} learning", xlabel="first input", ylabel="second input")
+        panel.set(
+            title=f"Seed 0 {stage} learning",
+            xlabel="first input (a.u.)",
+            ylabel="second input (a.u.)",
+        )
     panels[2].plot(results["chain"].T, range(s.chain), color=plot.BLUE, linewidth=0.6)
-    panels[2].set(title="Chains on a line, every seed", xlabel="input", ylabel="unit")
+    panels[2].set(title="Chains on a line, every seed", xlabel="input (a.u.)", ylabel="unit")
     for panel in panels:
         panel.axvspan(0, 0.5, color=plot.GREY, alpha=0.2, linewidth=0)
     return {"map": made}

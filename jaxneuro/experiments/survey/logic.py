@@ -82,7 +82,9 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     left.set(xlabel="outputs for the inputs 00, 01, 10 and 11")
     for pair, rates, style in zip(PAIRS.astype(int), results["xor"][0], ["-", "-", "--", "--"]):
         right.plot(results["time"], rates, style, label=f"inputs {pair[0]}, {pair[1]}")
-    right.set(title="XOR in two layers of rate units", xlabel="time (s)", ylabel="output rate")
+    right.set(
+        title="XOR in two layers of rate units", xlabel="time (s)", ylabel="output rate (a.u.)"
+    )
     legend(right)
     return {"logic": made}
 

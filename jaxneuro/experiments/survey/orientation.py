@@ -71,7 +71,9 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
-    made, (*sheets, shares) = plot.figure("An orientation map", 1, 3, (12, 4))
+    made, (*sheets, shares) = plot.figure(
+        "An orientation map, learned from synthetic bars", 1, 3, (12, 4)
+    )
     for panel, stage in zip(sheets, results["stage"].values):
         preferred = results["preferred"].sel(stage=stage).values[0]
         shown = {
@@ -88,7 +90,12 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     for name, label, colour in ("tuned", "one", plot.BLUE), ("several", "several", plot.ORANGE):
         lines = shares.plot(results["stage"], results[name].T, "o-", color=colour, alpha=0.6)
         lines[0].set_label(label)
-    shares.set(title="Tuning peaks, in each seed", ylabel="share of cells", ylim=(0, 1))
+    shares.set(
+        title="Tuning peaks, in each seed",
+        xlabel="before and after learning",
+        ylabel="share of cells",
+        ylim=(0, 1),
+    )
     legend(shares)
     return {"map": made}
 

@@ -139,7 +139,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         panel.plot(METHODS, 100 * results[name].T, "o", color=plot.BLUE, alpha=0.6)
         reference = 100 * results[f"{name}_reference"].values[None]
         panel.plot(["scikit-learn"], reference, "o", color=plot.ORANGE, alpha=0.6)
-        panel.set(title=title, ylabel="accuracy (%)", xlim=(-0.5, 3.5))
+        panel.set(title=title, xlabel="method", ylabel="accuracy (%)", xlim=(-0.5, 3.5))
     return {"accuracy": made}
 
 

@@ -88,8 +88,8 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     panels[2].plot(one["stored"].T, "o-", label=[f"{name} feedback" for name in SIGNALS])
     for panel, title in zip(panels, ("Normalisation", "Contrast", "Storage, without drive")):
         panel.plot(one["pattern"], "--", color=plot.GREY, label="the pattern")
-        panel.set(title=title, xlabel="cell, by rising input", ylabel="activity")
-    legend(*panels)
+        panel.set(title=title, xlabel="cell, by rising input", ylabel="activity (a.u.)")
+        legend(panel)
     return {"shunting": made}
 
 
