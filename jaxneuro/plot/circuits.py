@@ -78,7 +78,7 @@ def wiring(axes: Axes, wiring: Wiring, inputs: Sequence[str] | None = None) -> A
             drawn[route] += 1
     _nodes(axes, wiring.cells, place)
     kinds = {"excitatory": ORANGE, "inhibitory": BLUE, "gap junction": GREY}
-    handles = [Line2D([], [], color=c, label=label) for label, c in kinds.items()]
+    handles = [Line2D([], [], color=c, label=label) for label, c in kinds.items() if c in colour]
     axes.legend(
         handles=handles, frameon=False, ncols=3, loc="upper center", bbox_to_anchor=(0.5, 0)
     )
@@ -93,11 +93,11 @@ def spread(
     """Each member's weights, by the verdicts of `Solutions.connections`, unless fixed."""
     free = connections[connections["verdict"] != "fixed"].sort_values(["type", "mean"])
     weights, x = np.asarray(weights)[:, free.index], np.arange(len(free))
-    for verdict, colour in _VERDICTS.items():
+    for rank, (verdict, colour) in enumerate(_VERDICTS.items()):
         own = (free["verdict"] == verdict).to_numpy()
         points = np.tile(x[own], len(weights)), weights[:, own].ravel()
         size, label = 14 if weights.size < 2000 else 2, f"{verdict} ({own.sum()})"
-        axes.scatter(*points, s=size, color=colour, alpha=0.8, linewidths=0, label=label)
+        axes.scatter(*points, size, colour, alpha=0.8, lw=0, label=label, zorder=1 - rank / 10)
     if len(free) <= _MOST_NAMES:
         link = np.where(
             free["type"] == "electrical", " \N{LEFT RIGHT ARROW} ", " \N{RIGHTWARDS ARROW} "

@@ -53,9 +53,9 @@ def surface(axes: Any, field: ReceptiveField, label: str = "peak (mV)", unit: st
     style = {"cmap": DIVERGING, "norm": CenteredNorm(), "edgecolor": "0.3", "linewidth": 0.2}
     axes.plot_surface(*grid, np.asarray(field.peaks), **style)
     for name, set_label in zip(field.currents, (axes.set_xlabel, axes.set_ylabel)):
-        set_label(f"{name} ({unit})" if unit else name, parse_math=False)
-    axes.set_zlabel(label, parse_math=False)
+        set_label(f"{name} ({unit})" if unit else name, labelpad=8, parse_math=False)
+    axes.set_zlabel(label, labelpad=8, parse_math=False)
     axes.view_init(elev=35, azim=-65)
-    axes.set_box_aspect(None, zoom=0.85)
+    axes.set_box_aspect(None, zoom=0.8)
     axes.locator_params(nbins=4)
     return axes

@@ -60,7 +60,7 @@ def traces(title: str, voltage: Any, s: Settings) -> Figure:
         {"trial": labels.repeat(len(times)), "time": np.tile(times, len(labels))}
         | dict(zip(MOTOR, targets.T)),
     )
-    title = f"{title}: the fit (blue) over synthetic targets (grey)"
+    title = f"{title}: the fit (blue) over synthetic targets (grey); bars are stimuli"
     figure, grid = plot.figure(title, 8, 8, (12, 9), sharex=True, sharey=True)
     plot.traces(grid, trials, np.asarray(voltage), "mV")
     return figure

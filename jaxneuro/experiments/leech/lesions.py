@@ -81,7 +81,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         axes.ecdf(100 * results[name].fillna(0).values.ravel(), color=colour, label=f"of {count}")
     axes.set(xlabel="loss of the bend that suffers most (%)", ylabel="share of interneurons below")
     legend(axes)
-    mounting, axes = plot.figure("Taking them out in random order (synthetic targets)", size=(7, 4))
+    mounting, axes = plot.figure("Taking out interneurons in random order (synthetic targets)")
     axes.plot(100 * (1 - results["mounting_loss"].values.T), color=plot.BLUE, linewidth=0.8)
     axes.set(xlabel="interneurons taken out", ylabel="response that is left (%), for each seed")
     return {"single": single, "mounting": mounting}

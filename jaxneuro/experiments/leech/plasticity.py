@@ -94,7 +94,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     def by_site(title: str, name: str, label: str) -> tuple[Figure, Any]:
-        figure, axes = plot.figure(f"{title} (synthetic targets)", size=(8, 4))
+        figure, axes = plot.figure(f"{title} (synthetic targets)")
         axes.plot(list(SITES), results[name].values.T, "o", color=plot.BLUE, alpha=0.6)
         axes.set(xlabel="what may change", ylabel=label)
         return figure, axes

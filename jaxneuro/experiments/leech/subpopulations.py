@@ -91,6 +91,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     axes.hist([x.ravel() for x in groups.values()], bins, label=list(groups), color=colours)
     axes.set_xticks([0, 90, 180], ["dorsal, 0°", "lateral, 90°", "ventral, 180°"])
     axes.set(xlabel="bend", ylabel="interneurons")
+    axes.locator_params(axis="y", integer=True)
     legend(axes)
     return {"connections": boxes, "directions": directions}
 

@@ -111,7 +111,9 @@ def _boxes(panel: Any, model: Any, title: str) -> None:
 
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
-    made, panels = plot.figure("Adaptive resonance on synthetic points", 1, 3, (12, 4.2))
+    made, panels = plot.figure(
+        "Adaptive resonance on synthetic points; orange boxes answer 'inside'", 1, 3, (12, 4.2)
+    )
     _boxes(panels[0], results["clusters"][0].item(), "Fuzzy ART")
     panels[1].add_patch(Circle((0.5, 0.5), RADIUS, color=plot.GREY, alpha=0.3))
     _boxes(panels[1], results["model"][0].item(), "ARTMAP")

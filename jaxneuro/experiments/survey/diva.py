@@ -113,8 +113,8 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     said = results["said"].values.reshape(-1, 3)
     chart.plot(said[:, 1], said[:, 0], "o", color=plot.BLUE, markersize=4, label="the speakers")
     for name, *place in zip(results["vowel"].values, f2, f1):
-        chart.annotate(name, place, (5, 5), textcoords="offset points", parse_math=False)
-    chart.set(title="Vowels at onset, after practice", xlabel="F2 (Hz)", ylabel="F1 (Hz)")
+        chart.annotate(name, place, (11, 6), textcoords="offset points", parse_math=False)
+    chart.set(title="Vowels (X-SAMPA) at onset, after practice", xlabel="F2 (Hz)", ylabel="F1 (Hz)")
     chart.invert_xaxis()
     chart.invert_yaxis()
     error = "error (the men's SDs)"

@@ -98,7 +98,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     left.set(
         title="Oja's weights",
         xlabel="first component (a.u.)",
-        ylabel="second (a.u.)",
+        ylabel="second component (a.u.)",
         aspect="equal",
     )
     shown = 400 * np.arange(1, one.sizes["pass"] + 1)

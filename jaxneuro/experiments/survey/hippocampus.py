@@ -95,7 +95,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     panels[1].set(title="Graded units", xlabel="time (s)", ylabel="energy for each unit (a.u.)")
     panels[2].plot(LOADS, results["recalled"].T, color=plot.GREY, linewidth=0.5)
     panels[2].plot(LOADS, results["recalled"].mean("seed"), "o-", color=plot.BLUE, label="mean")
-    panels[2].axvline(0.14, color=plot.ORANGE, linestyle="--", label="0.14")
+    panels[2].axvline(0.14, color=plot.ORANGE, linestyle="--", label="claimed, 0.14")
     panels[2].set(title="Capacity", xlabel="patterns for each unit", ylabel="share recalled")
     legend(panels[2])
     return {"memory": made}

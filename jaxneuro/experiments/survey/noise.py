@@ -70,18 +70,18 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     one = results.isel(seed=0)
-    made, panels = plot.figure("Cancelling synthetic noise: seed 0", 1, 3, (12, 4))
+    made, panels = plot.figure("Cancelling synthetic noise", 1, 3, (12, 4))
     end = one.isel(sample=slice(-300, None))
     panels[0].plot(end["recording"], color=plot.GREY, linewidth=0.5, label="recording")
     panels[0].plot(end["signal"], color=plot.ORANGE, linewidth=3, label="signal")
     panels[0].plot(end["cleaned"], color=plot.BLUE, linewidth=1, label="cleaned")
-    panels[0].set(title="The last 300 samples", xlabel="sample", ylabel="value (a.u.)")
+    panels[0].set(title="The last 300 samples: seed 0", xlabel="sample", ylabel="value (a.u.)")
     left = ((results["cleaned"] - results["signal"]) ** 2).mean("seed")
     panels[1].semilogy(left.rolling(sample=50, min_periods=1).mean(), color=plot.BLUE)
     panels[1].set(title="Noise left, mean over seeds", xlabel="sample", ylabel="power (a.u.)")
     panels[2].plot(one["wiener"], color=plot.ORANGE, label="Wiener filter")
     panels[2].plot(one["weights"], "o", color=plot.BLUE, label="ADALINE")
-    panels[2].set(title="Weights", xlabel="delay (samples)", ylabel="weight (no unit)")
+    panels[2].set(title="Weights: seed 0", xlabel="delay (samples)", ylabel="weight (no unit)")
     legend(panels[0])
     legend(panels[2])
     return {"cancelling": made}

@@ -92,7 +92,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         lines[0].set_label(label)
     shares.set(
         title="Tuning peaks, in each seed",
-        xlabel="before and after learning",
+        xlabel="stage of learning",
         ylabel="share of cells",
         ylim=(0, 1),
     )
