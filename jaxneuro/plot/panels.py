@@ -74,7 +74,7 @@ def legend(axes: Axes, beside: bool = False, **options: Any) -> None:
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1), **options)
         return
     labels, made = axes.get_legend_handles_labels()[1], axes.figure.figure
-    room = axes.get_position().width * made.get_figwidth()
+    room = 1.15 * axes.get_position().width * made.get_figwidth()  # the layout will widen them
     columns = max(1, int(room / (0.5 + 0.06 * max(map(len, labels)))))
     under = offset_copy(axes.transAxes, made, y=-0.45)
     options |= {"ncols": columns, "bbox_transform": under}

@@ -156,8 +156,9 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     shape = s.shapes[0]
     cell, (drawing, steps) = plot.figure("A CA1 pyramidal cell", 1, 2, (11, 5))
     plot.morphology(drawing, shape).set_title(f"{len(shape)} compartments")
-    labels = "soma", "apical tip", "basal tip"
-    plot.voltages(steps, 1e-3 * np.arange(1, 101), results["passive"].values, labels)
+    order = [REGIONS.index(region) for region in shape.regions]  # for the drawing's colours
+    labels = np.array(["soma", "apical tip", "basal tip"])[order].tolist()
+    plot.voltages(steps, 1e-3 * np.arange(1, 101), results["passive"].values[:, order], labels)
     if _is_neurons(shape):
         steps.plot(TIMES, NEURON, "o", color="black", mfc="none")
     steps.set(title="passive, 0.1 nA at the soma; circles are NEURON's", ylabel="change (mV)")
@@ -165,8 +166,8 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     fits, panels = plot.figure("Seed 0, over its synthetic recordings in grey", 2, 3, (13, 7))
     for panel, current, recorded, v in zip(panels[0], CURRENTS, first["recorded"], first["fitted"]):
         plot.voltages(panel, first["time"], recorded.values, color=plot.GREY, linewidth=3)
-        plot.voltages(panel, first["time"], v.values).set_title(f"{current:g} nA")
-    legend(panels[0, -1], beside=True, handles=panels[0, -1].lines[3:], labels=REGIONS)
+        plot.voltages(panel, first["time"], v.values[:, order]).set_title(f"{current:g} nA")
+    legend(panels[0, -1], beside=True, handles=panels[0, -1].lines[3:], labels=shape.regions)
     plot.training_curves(panels[1, 0], results["losses"], "RMS error (mV)").set_title("all seeds")
     for panel, name in zip(panels[1, 1:], ("start", "found")):
         panel.axvline(1, color=plot.GREY)

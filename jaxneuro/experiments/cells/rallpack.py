@@ -134,6 +134,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         plot.voltages(panels[0], ts, reference, color=plot.GREY, linewidth=3, alpha=0.5)
         for panel, shown in zip(panels, (v, v - reference)):
             plot.voltages(panel, ts, shown, labels).set_title(name, fontsize=10)
+        panels[1].set_ylabel("difference (mV)")
     return {"traces": traces, "errors": errors}
 
 

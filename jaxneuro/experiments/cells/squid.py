@@ -98,7 +98,9 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         panel.label_outer()
     rates, panel = plot.figure("Hodgkin-Huxley: rate against current", size=(6, 4))
     panel.plot(run["current"], run["rate"], ".", color=plot.BLUE, label="simulated")
-    panel.plot(TABLE[:, 0], 1e3 / TABLE[:, 3], "o", color=plot.ORANGE, mfc="none", label="table")
+    panel.plot(
+        TABLE[:, 0], 1e3 / TABLE[:, 3], "o", color=plot.ORANGE, mfc="none", label="reference"
+    )
     panel.set(xlabel="current (µA/cm²)", ylabel="lasting rate (Hz)")
     legend(panel)
     return {"traces": traces, "rates": rates}

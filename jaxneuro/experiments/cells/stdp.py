@@ -131,7 +131,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     change.plot(run["before"], run["after"], ".", color=plot.BLUE, markersize=3)
     change.set(xlabel="weight before / upper bound", ylabel="weight after / upper bound")
     scaling, panels = plot.figure(
-        "Synaptic scaling, seed 0: the dashed line is the target", 2, 2, (12, 6), sharex=True
+        "Synaptic scaling, seed 0: the dashed line is the target", 2, 2, (12, 6)
     )
     for row, name in zip(panels, ("feedforward", "recurrent")):
         for panel, strength, rate in zip(row, STRENGTHS, run[name].mean("cell")):

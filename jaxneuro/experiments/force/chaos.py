@@ -71,11 +71,13 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
-    runs, panels = plot.figure("One unit is nudged at 20 ms: seed 0", 2, 1, (9, 6), sharex=True)
+    runs, panels = plot.figure("One unit is nudged at 20 ms: seed 0", 2, 1, (9, 6))
     for panel, gain in zip(panels, (0.9, 1.5)):
         first, second = results["rates"].sel(seed=0, gain=gain)
         plot.twins(panel, results["time"], first, second, f"gain {gain}")
-    spectra, (left, right) = plot.figure("Lyapunov exponents", 1, 2, (10, 4))
+    spectra, (left, right) = plot.figure(
+        "Lyapunov exponents of each seed; bars are medians", 1, 2, (10, 4)
+    )
     exponents = results["exponents"].sortby("gain")
     plot.conditions(left, exponents.isel(rank=0), "largest exponent (1/s)")
     left.axhline(0, color=plot.GREY, linewidth=1)

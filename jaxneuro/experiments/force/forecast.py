@@ -127,8 +127,10 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     wanted = s.series[1][-s.test :][:400]
-    output, rows = plot.figure("The Santa Fe laser, unseen: seed 0", 2, 1, (10, 5), sharex=True)
-    scores, panels = plot.figure(f"{s.units} units", 1, 2, (9, 4))
+    output, rows = plot.figure("The Santa Fe laser, unseen: seed 0", 2, 1, (10, 5))
+    scores, panels = plot.figure(
+        f"Forecasts by {s.units} units: each seed, and the median", 1, 2, (9, 4)
+    )
     names = {"error": "jaxneuro", "reservoirpy_error": "reservoirpy", "linear_error": "linear"}
     methods = results.rename({x: names[x] for x in names if x in results})
     methods = methods[[x for x in names.values() if x in methods]].to_dataarray("method")

@@ -57,10 +57,12 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
-    output, panels = plot.figure("The median seed's last test trial", 2, 1, (9, 5), sharex=True)
+    output, panels = plot.figure("The median seed's last test trial", 2, 1, (9, 5))
     for panel, name in zip(panels, SCHEMES):
         plot.outputs(panel, 2 * _S, CYCLE, typical(results.sel(scheme=name))["output"], name)
-    scores, panel = plot.figure(f"{s.units} units", size=(5, 4))
+    scores, panel = plot.figure(
+        f"Test error with {s.units} units: each seed, and the median", size=(6, 4)
+    )
     plot.conditions(panel, results["error"], "squared error over the target's power", 0.01)
     panel.set_yscale("log")
     return {"output": plot.legend_below(output), "errors": scores}

@@ -54,12 +54,14 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     results = results.sortby("gain")
-    readouts, panel = plot.figure("The readout against the gain", size=(7, 4))
+    readouts, panel = plot.figure(
+        "The readout against the gain: each seed, and the median", size=(7, 4)
+    )
     plot.conditions(panel, results["readout_norm"], "length of the readout (a.u.)").set_yscale(
         "log"
     )
     return {
-        "errors": errors("The free run against the gain", results["error"]),
+        "errors": errors("FORCE against the gain", results["error"]),
         "readouts": readouts,
     }
 

@@ -88,7 +88,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     seed = typical(results.sel(case="intact"))["seed"].item()
     one, title = results.sel(seed=seed, time=slice(-1, 2)), f"On at 0 s, off at 1 s: seed {seed}"
-    output, panels = plot.figure(title, 4, 1, (9, 8), sharex=True)
+    output, panels = plot.figure(title, 4, 1, (9, 8))
     for panel, case in zip(panels, CASES):
         plot.outputs(panel, one["time"], one["target"], one["output"].sel(case=case), case)
     return {"output": plot.legend_below(output), "errors": errors("A gated sine", results["error"])}

@@ -116,7 +116,12 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Any]:
     (skeleton, channels, _), one = s.gaits, results.sel(seed=0)
     angles, panels = plot.figure("The last 2 s of ten free cycles: seed 0", 3, 2, (10, 6.5))
-    poses, rows = plot.figure("The network's poses, 100 ms apart: seed 0", 2, 1, (10, 6))
+    poses, rows = plot.figure(
+        "The network's poses, 100 ms apart and spaced evenly: seed 0, right limbs in orange",
+        2,
+        1,
+        (10, 6),
+    )
     for column, row, gait in zip(panels.T, rows, FILES):
         part = one.sel(gait=gait)
         for panel, name in zip(column, ("lfemur.rx", "ltibia.rx", "rhumerus.rx")):

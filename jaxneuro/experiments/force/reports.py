@@ -32,7 +32,7 @@ def outputs_and_errors(title: str, results: xr.Dataset, axis: str) -> dict[str, 
 
 
 def errors(title: str, values: xr.DataArray) -> Figure:
-    made, panel = plot.figure(title, size=(8, 4))
+    made, panel = plot.figure(f"{title}: each seed's free run, and the median", size=(8, 4))
     plot.conditions(panel, values, "RMS error over the target's SD", LEARNED).set_yscale("log")
     return made
 
