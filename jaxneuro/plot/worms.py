@@ -57,7 +57,7 @@ def animation(
 ) -> FuncAnimation:
     """The worms as they crawl. A notebook plays it, and `.save("worms.gif")` saves it."""
     positions = np.asarray(positions)[..., :2]
-    panel = dish(axes or figure("", size=(4.6, 4))[1], field, radius)
+    panel = dish(axes or figure("", size=(5.2, 4))[1], field, radius)
     panel.set_title("0 s")
     panel.add_collection(trails := LineCollection([], colors="black", linewidths=0.5))
     (heads,) = panel.plot([], [], "o", color=ORANGE, markersize=4)

@@ -187,7 +187,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Any]:
     for axes, (name, (index, own)) in zip(panels, shown.items()):
         title = f"{name}: {index.item():.3f}"
         plot.tracks(axes, own, cone, 6.0, scale=False).set_title(title, fontsize=10)
-    overview, (scores, turning, rule) = plot.figure("Klinotaxis", 1, 3, (15, 4.3))
+    overview, (scores, turning, rule) = plot.figure("Klinotaxis", 1, 3, (13, 4.3))
     plot.members(scores, results["seed"], results["index"], "chemotaxis index", GOOD)
     scores.lines[0].set_label("network")
     scores.plot(results["seed"], results["rule_index"], "x", color="black", label="its rule")

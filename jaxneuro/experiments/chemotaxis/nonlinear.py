@@ -138,7 +138,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         )
         axes.set(xlabel="controller")
     panels[0].set(ylabel="mean concentration (mM)", ylim=(0, 1))
-    rules, (phase, bias, slope) = plot.figure("Rules of nonlinear networks", 1, 3, (14, 4))
+    rules, (phase, bias, slope) = plot.figure("Rules of nonlinear networks", 1, 3, (12, 4))
     plot.phase_rule(phase, first["phase_rule"].item()).set_title("swept, seed 0")
     for axes, name, label in (
         (bias, "bias", "steady turning (rad/s)"),

@@ -98,11 +98,12 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     tracks, panels = plot.figure(
-        "Four worms of each strategy on a grid of salt spots", 1, 4, (15, 4)
+        "Four worms of each strategy on a grid of salt spots", 1, 4, (12.5, 3.5)
     )
     for axes, name in zip(panels, STRATEGIES):
         own = results["tracks"].sel(strategy=name)[0]
         plot.tracks(axes, own, DiffusingSpots(SPOTS), RADIUS, scale=name == "both").set_title(name)
+        axes.label_outer()
     scores, axes = plot.figure(f"The grid assay: {s.worms} worms for each point", size=(6, 4))
     axes.plot(list(STRATEGIES), results["preference"].T, "o", color=plot.BLUE, alpha=0.6)
     axes.set(xlabel="strategy", ylabel="(time near a spot - time away) / all")

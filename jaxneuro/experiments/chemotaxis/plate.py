@@ -40,9 +40,11 @@ def keeping(rules: Any, networks: Any) -> float:
 
 def dishes(title: str, tracks: dict[str, Any], rows: int = 1) -> Figure:
     columns = -(-len(tracks) // rows)
-    size = max(7, 1 + 3.2 * columns), 0.7 + 3.4 * rows
+    side = min(3.2, 11 / columns)
+    size = max(7, 2 + side * columns), 0.7 + (side + 0.3) * rows
     figure, grid = plot.figure(title, rows, columns, size, squeeze=False)
     for number, (axes, (name, own)) in enumerate(zip(grid.flat, tracks.items()), 1):
         plot.tracks(axes, own, GaussianField(), RADIUS, scale=number % columns == 0)
-        axes.set_title(name, fontsize=10)
+        axes.set_title(name.replace(": ", ":\n"), fontsize=10)
+        axes.label_outer()
     return figure

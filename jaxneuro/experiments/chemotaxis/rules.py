@@ -121,9 +121,8 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         tracks[f"{kind} network: {one['fitness'].item():.2f} mM"] = one["tracks"][0]
         for variant in list(VARIANTS)[:4]:
             own = one.sel(variant=variant)
-            tracks[f"{kind}, {variant}: {own['rule_fitness'].item():.2f} mM"] = own["rule_tracks"][
-                0
-            ]
+            name = f"{kind}, {variant}: {own['rule_fitness'].item():.2f} mM"
+            tracks[name] = own["rule_tracks"][0]
     title = "The free networks' kernels, and how well each order matches them"
     kernels, (left, right) = plot.figure(title, 1, 2, (10, 4))
     for loop in results["model"].values[:8]:
@@ -138,7 +137,7 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         bias, z0, z1, _ = own["terms"].values.T
         left.plot(-np.sign(z1) * bias, -np.sign(z1) * z0, marker, color=colour, label=kind)
         right.plot(
-            list(VARIANTS),
+            [variant.replace(", ", ",\n") for variant in VARIANTS],
             (own["rule_fitness"] / own["fitness"]).values.T,
             marker,
             color=colour,

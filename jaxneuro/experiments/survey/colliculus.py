@@ -78,9 +78,9 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
-    made, panels = plot.figure(
-        "The superior colliculus; crosses on the map are the targets", 1, 4, (14, 4)
-    )
+    title = "The superior colliculus; crosses on the map are the targets"
+    made, grid = plot.figure(title, 2, 2, (9, 7.5))
+    panels = grid.ravel()
     one, (u, v) = results.isel(seed=0), Colliculus(spacing=s.spacing).axes()
     for panel, rates, apart in zip(panels, one["hills"], SEPARATIONS[[NEAR, FAR]]):
         image = panel.pcolormesh(u, v, rates.T, cmap=plot.SEQUENTIAL, vmin=0, vmax=1)
