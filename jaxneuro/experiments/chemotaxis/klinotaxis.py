@@ -182,7 +182,10 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Any]:
         "ours, seed 0": (first["index"], first["tracks"]),
     }
     tracks, panels = plot.figure(
-        "Tracks and chemotaxis index, on cones of many slopes with no wall", 1, 3, (12, 4.3)
+        "Tracks and chemotaxis index, on cones of many slopes; the circle is no wall",
+        1,
+        3,
+        (12, 4.7),
     )
     for axes, (name, (index, own)) in zip(panels, shown.items()):
         title = f"{name}: {index.item():.3f}"

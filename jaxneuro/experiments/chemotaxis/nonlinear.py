@@ -147,7 +147,11 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         axes.plot(POINTS, results[name].T, color=plot.BLUE, linewidth=0.8)
         axes.set(title="no sweep, each seed", xlabel="operating point (mM)", ylabel=label)
     slope.set_yscale("symlog", linthresh=10)
-    return {"tracks": plate.dishes("Seed 0", tracks, rows=2), "fitness": scores, "rules": rules}
+    return {
+        "tracks": plate.dishes("Seed 0: tracks and mean concentration", tracks, rows=2),
+        "fitness": scores,
+        "rules": rules,
+    }
 
 
 EXPERIMENT = Experiment(

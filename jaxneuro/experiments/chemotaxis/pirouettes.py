@@ -98,7 +98,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     tracks, panels = plot.figure(
-        "Four worms of each strategy on a grid of salt spots", 1, 4, (12.5, 3.5)
+        "Four worms of each strategy on a grid of salt spots", 1, 4, (12.5, 4)
     )
     for axes, name in zip(panels, STRATEGIES):
         own = results["tracks"].sel(strategy=name)[0]

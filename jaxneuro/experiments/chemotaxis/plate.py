@@ -41,7 +41,7 @@ def keeping(rules: Any, networks: Any) -> float:
 def dishes(title: str, tracks: dict[str, Any], rows: int = 1) -> Figure:
     columns = -(-len(tracks) // rows)
     side = min(3.2, 11 / columns)
-    size = max(7, 2 + side * columns), 0.7 + (side + 0.3) * rows
+    size = max(7, 2 + side * columns), 1.3 + (side + 0.4) * rows
     figure, grid = plot.figure(title, rows, columns, size, squeeze=False)
     for number, (axes, (name, own)) in enumerate(zip(grid.flat, tracks.items()), 1):
         plot.tracks(axes, own, GaussianField(), RADIUS, scale=number % columns == 0)

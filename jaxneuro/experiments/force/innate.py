@@ -106,14 +106,16 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     one, time = results.sel(seed=0), results["time"].values
-    runs, panels = plot.figure("Noisy trials from random states: seed 0", 2, 3, (12, 6))
+    runs, panels = plot.figure(
+        "Noisy trials from random states: seed 0, with the target in grey", 2, 3, (12, 6)
+    )
     for (top, bottom), stage in zip(panels.T, STAGES):
         first, second = one["rates"].sel(stage=stage)
         plot.twins(top, time, first, second, stage)
         for output in one["output"].sel(stage=stage):
             plot.outputs(bottom, time, bump(s)[SAVED - 1 :: SAVED], output).set_ylim(-0.2, 1.3)
     scores, (left, right) = plot.figure("Innate training: each seed, and the median", 1, 2, (9, 4))
-    plot.conditions(left, results["distance"], "RMS distance between trials, at the end (a.u.)")
+    plot.conditions(left, results["distance"], "final RMS distance of trials (a.u.)")
     plot.conditions(right, results["timing"], "R² of the timed output")
     return {"trials": runs, "scores": scores}
 
