@@ -71,7 +71,7 @@ def wiring(axes: Axes, wiring: Wiring, inputs: Sequence[str] | None = None) -> A
         style = {"colors": colour[rows], "linewidths": 0.1 + 1.5 * width[rows], "alpha": 0.5}
         axes.add_collection(LineCollection(list(lines), **style))
     else:
-        drawn: Counter[tuple[int, int, bool]] = Counter()
+        drawn: Counter[tuple[Any, ...]] = Counter()
         for row in rows[width[rows] > 0]:
             ends, route = place[[pre[row], post[row]]], (pre[row], post[row], gap[row])
             _arrow(axes, ends, gap[row], drawn[route], color=colour[row], lw=0.5 + 2.5 * width[row])
@@ -130,7 +130,7 @@ def _nodes(axes: Axes, names: Sequence[str], place: Float[np.ndarray, "cells 2"]
 
 
 def _arrow(
-    axes: Axes, ends: Float[np.ndarray, "2 2"], gap: bool, earlier: int, **style: Any
+    axes: Axes, ends: Float[np.ndarray, "2 2"], gap: Any, earlier: int, **style: Any
 ) -> None:
     """It goes outside the `earlier` connections between the same cells. An autapse is a ring."""
     start, end = ends

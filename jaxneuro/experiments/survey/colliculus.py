@@ -83,11 +83,11 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     panels = grid.ravel()
     one, (u, v) = results.isel(seed=0), Colliculus(spacing=s.spacing).axes()
     for panel, rates, apart in zip(panels, one["hills"], SEPARATIONS[[NEAR, FAR]]):
-        image = panel.pcolormesh(u, v, rates.T, cmap=plot.SEQUENTIAL, vmin=0, vmax=1)
+        panel.pcolormesh(u, v, rates.T, cmap=plot.SEQUENTIAL, vmin=0, vmax=1)
         places = np.asarray(to_map(one["lesion"].values)) + np.outer([1, -1], [0, apart / 2])
         panel.plot(*places.T, "x", color=plot.ORANGE)
         panel.set(title=f"Rates, targets {apart:g} mm apart", xlabel="u (mm)", ylabel="v (mm)")
-    made.colorbar(image, ax=panels[1], label="rate (share of the most)")
+    made.colorbar(panels[1].collections[0], ax=panels[1], label="rate (share of the most)")
     halves = np.outer(SEPARATIONS, [0.5, -0.5])
     panels[2].plot(SEPARATIONS, halves, "--", color=plot.GREY)[0].set_label("the targets")
     panels[2].plot(SEPARATIONS, results["landing"].T, "o-", color=plot.BLUE, markersize=3)
