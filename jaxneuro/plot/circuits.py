@@ -1,5 +1,6 @@
 """Figures of a circuit's connections."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from matplotlib.patches import FancyArrowPatch, Rectangle
 from ..core.graphs import depths, hops
 from ..core.names import find_cells
 from ..models.wiring import Wiring
-from .panels import BLUE, GREY, ORANGE, SKY
+from .panels import BLUE, GREY, ORANGE, SKY, legend
 
 _MOST_ARROWS, _MOST_LINES, _MOST_NAMES = 150, 5000, 80
 _VERDICTS = {"pinned": BLUE, "sign": SKY, "open": ORANGE}
@@ -70,11 +71,14 @@ def wiring(axes: Axes, wiring: Wiring, inputs: Sequence[str] | None = None) -> A
         style = {"colors": colour[rows], "linewidths": 0.1 + 1.5 * width[rows], "alpha": 0.5}
         axes.add_collection(LineCollection(list(lines), **style))
     else:
+        drawn: Counter[tuple[Any, ...]] = Counter()
         for row in rows[width[rows] > 0]:
-            _arrow(axes, place[pre[row]], place[post[row]], gap[row], colour[row], width[row])
+            ends, route = place[[pre[row], post[row]]], (pre[row], post[row], gap[row])
+            _arrow(axes, ends, gap[row], drawn[route], color=colour[row], lw=0.5 + 2.5 * width[row])
+            drawn[route] += 1
     _nodes(axes, wiring.cells, place)
     kinds = {"excitatory": ORANGE, "inhibitory": BLUE, "gap junction": GREY}
-    handles = [Line2D([], [], color=c, label=label) for label, c in kinds.items()]
+    handles = [Line2D([], [], color=c, label=label) for label, c in kinds.items() if c in colour]
     axes.legend(
         handles=handles, frameon=False, ncols=3, loc="upper center", bbox_to_anchor=(0.5, 0)
     )
@@ -89,11 +93,11 @@ def spread(
     """Each member's weights, by the verdicts of `Solutions.connections`, unless fixed."""
     free = connections[connections["verdict"] != "fixed"].sort_values(["type", "mean"])
     weights, x = np.asarray(weights)[:, free.index], np.arange(len(free))
-    for verdict, colour in _VERDICTS.items():
+    for rank, (verdict, colour) in enumerate(_VERDICTS.items()):
         own = (free["verdict"] == verdict).to_numpy()
         points = np.tile(x[own], len(weights)), weights[:, own].ravel()
         size, label = 14 if weights.size < 2000 else 2, f"{verdict} ({own.sum()})"
-        axes.scatter(*points, s=size, color=colour, alpha=0.8, linewidths=0, label=label)
+        axes.scatter(*points, size, colour, alpha=0.8, lw=0, label=label, zorder=1 - rank / 10)
     if len(free) <= _MOST_NAMES:
         link = np.where(
             free["type"] == "electrical", " \N{LEFT RIGHT ARROW} ", " \N{RIGHTWARDS ARROW} "
@@ -102,7 +106,7 @@ def spread(
         axes.set_xticks(x, names, rotation=90, fontsize=8, parse_math=False)
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.set(xlabel="connection", ylabel=f"each member's weight ({unit})")
-    axes.legend(frameon=False, markerscale=2)
+    legend(axes, beside=True, markerscale=2)
     return axes
 
 
@@ -125,11 +129,14 @@ def _nodes(axes: Axes, names: Sequence[str], place: Float[np.ndarray, "cells 2"]
         axes.text(x, y, name, rotation=90 * upright, size=7 if upright else 8, zorder=4, **style)
 
 
-def _arrow(axes: Axes, start: Any, end: Any, gap: Any, colour: Any, width: Any) -> None:
-    style: dict[str, Any] = {"color": colour, "linewidth": 0.5 + 2.5 * width}
+def _arrow(
+    axes: Axes, ends: Float[np.ndarray, "2 2"], gap: Any, earlier: int, **style: Any
+) -> None:
+    """It goes outside the `earlier` connections between the same cells. An autapse is a ring."""
+    start, end = ends
     if np.array_equal(start, end):
-        axes.scatter(*start, s=900, facecolors="none", **style)  # a ring for an autapse
+        axes.scatter(*start, s=(30 + 9 * earlier) ** 2, facecolors="none", **style)
         return
     style |= {"arrowstyle": "-" if gap else "-|>", "mutation_scale": 12, "shrinkA": 12}
-    bend = f"arc3,rad={-0.15 if gap else 0.2}"
+    bend = f"arc3,rad={(-0.15 if gap else 0.2) * (1 + 0.7 * earlier)}"
     axes.add_patch(FancyArrowPatch(start, end, connectionstyle=bend, shrinkB=12, **style))

@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 
 from ... import plot
 from ...analysis.spikes import firing_rate, spike_times
-from ...core.clock import count_steps
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
 from ...models.cells.cell import HodgkinHuxley
-from ..experiment import Experiment
+from ...plot.panels import legend
+from ..experiment import Experiment, sample_times
 
 DURATION = 0.2
 # Over 200 ms from rest: µA/cm², spikes, the first one's time and the last interval in ms.
@@ -39,7 +39,7 @@ class Settings:
 
 def coords(s: Settings) -> dict[str, Any]:
     return {
-        "time": s.dt * np.arange(1, count_steps("The duration", DURATION, s.dt) + 1),
+        "time": sample_times("The duration", DURATION, s.dt),
         "step": TABLE[:, 0],
         "current": np.arange(0, s.largest_current + s.current_step / 2, s.current_step),
     }
@@ -98,9 +98,11 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         panel.label_outer()
     rates, panel = plot.figure("Hodgkin-Huxley: rate against current", size=(6, 4))
     panel.plot(run["current"], run["rate"], ".", color=plot.BLUE, label="simulated")
-    panel.plot(TABLE[:, 0], 1e3 / TABLE[:, 3], "o", color=plot.ORANGE, mfc="none", label="table")
+    panel.plot(
+        TABLE[:, 0], 1e3 / TABLE[:, 3], "o", color=plot.ORANGE, mfc="none", label="reference"
+    )
     panel.set(xlabel="current (µA/cm²)", ylabel="lasting rate (Hz)")
-    panel.legend(frameon=False)
+    legend(panel)
     return {"traces": traces, "rates": rates}
 
 
@@ -109,6 +111,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"largest_current": 10.0, "current_step": 0.5},
     seeds=1,
+    source="ours, on the model of Hodgkin & Huxley (1952)",
     member=member,
     dims={"spikes": "step", "first": "step", "interval": "step", "rate": "current"}
     | {"voltage": ("step", "time")},

@@ -18,9 +18,11 @@ from ...core.clock import count_steps
 from ...io.runs import Claim
 from ...models.cells.spiking import IntegrateAndFire
 from ...models.cells.spiking_network import SpikingNetwork
+from ...plot.panels import legend
 from ...training.learn import learn
 from ...training.plasticity import STDP, SynapticScaling
-from ..experiment import Experiment
+from ..experiment import Experiment, sample_times
+from ..verdicts import highest, lowest
 
 UPPER, INPUT_RATE, WINDOW = 0.01, 15.0, 0.25
 CELLS, EXCITATORY, INPUTS = 100, 80, 400
@@ -39,8 +41,8 @@ class Settings:
 
 
 def coords(s: Settings) -> dict[str, Any]:
-    windows = count_steps("scaling_duration", s.scaling_duration, WINDOW)
-    return {"time": WINDOW * np.arange(1, windows + 1), "input": list(STRENGTHS)}
+    time = sample_times("scaling_duration", s.scaling_duration, WINDOW)
+    return {"time": time, "input": list(STRENGTHS)}
 
 
 def scaled(key: PRNGKeyArray, weights: str, s: Settings) -> Float[Array, "inputs windows cells"]:
@@ -89,7 +91,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     late = results.sel(time=slice(s.scaling_duration / 2 + WINDOW / 2, None))
     ends = results["near_zero"] + results["near_upper"]
     both = np.minimum(results["near_zero"], results["near_upper"]).min() > 0.15
-    miss = abs(late["feedforward"].mean("time") / s.target_rate - 1).max()
+    miss = highest(results, abs(late["feedforward"].mean("time") / s.target_rate - 1))
     forward, recurrent = (
         late[name].mean("cell").std("time") / s.target_rate for name in ("feedforward", "recurrent")
     )
@@ -98,8 +100,8 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
         Claim(
             "The weights split: the tenths at the two bounds each hold over 15% of them, and "
             "over 40% together, from 20% (the least share over seeds)",
-            ends.min(),
-            both and ends.min() > 0.4,
+            least := lowest(results, ends),
+            both and least > 0.4,
         ),
         Claim(
             "Scaling holds every feedforward cell within 10% of its target rate over the second "
@@ -125,10 +127,12 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     spread.hist(run["before"], bins, color=plot.GREY, histtype="step", linewidth=2, label="before")
     spread.hist(run["after"], bins, color=plot.BLUE, alpha=0.8, label="after")
     spread.set(xlabel="weight / upper bound", ylabel="synapses")
-    spread.legend(frameon=False)
+    legend(spread)
     change.plot(run["before"], run["after"], ".", color=plot.BLUE, markersize=3)
-    change.set(xlabel="before", ylabel="after")
-    scaling, panels = plot.figure("Synaptic scaling, seed 0", 2, 2, (12, 6), sharex=True)
+    change.set(xlabel="weight before / upper bound", ylabel="weight after / upper bound")
+    scaling, panels = plot.figure(
+        "Synaptic scaling, seed 0: the dashed line is the target", 2, 2, (12, 6)
+    )
     for row, name in zip(panels, ("feedforward", "recurrent")):
         for panel, strength, rate in zip(row, STRENGTHS, run[name].mean("cell")):
             panel.plot(run["time"], rate, color=plot.BLUE, linewidth=1)
@@ -143,6 +147,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"duration": 1.0, "scaling_duration": 1.0},
     seeds=2,
+    source="Song, Miller & Abbott (2000), from Brian's example; the scaling is ours",
     member=member,
     dims={"before": "synapse", "after": "synapse"}
     | dict.fromkeys(("feedforward", "recurrent"), ("input", "time", "cell")),

@@ -99,11 +99,11 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
         return Claim(f"{statement} (the median fitness)", x := fitness[name].median(), x >= WORKS)
 
     def counts(rule: str, name: str, network: str) -> Claim:
-        kept = (fitness[name] / fitness[network])[fitness[network] >= WORKS].values
+        good = (fitness[network] >= WORKS).values
         return Claim(
-            f"{rule} keeps 90% of the fitness from unseen starts, for most of the {len(kept)} "
+            f"{rule} keeps 90% of the fitness from unseen starts, for most of the {good.sum()} "
             "networks that work (their share)",
-            share := np.sum(kept >= plate.KEEPS) / max(len(kept), 1),
+            share := plate.keeping(fitness[name][good], fitness[network][good]),
             share > 0.5,
         )
 
@@ -122,10 +122,8 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
-    first, order = (
-        results.isel(seed=0),
-        ["gradient", "phase_rule", "annealed", "quiet", "scheduled", "volterra"],
-    )
+    first = results.isel(seed=0)
+    order = ["gradient", "phase_rule", "annealed", "quiet", "scheduled", "volterra"]
     shown = ((name, first.sel(controller=name)) for name in order)
     tracks = {
         f"{CONTROLLERS[name]}: {one['fitness'].item():.2f} mM": one["tracks"] for name, one in shown
@@ -138,8 +136,9 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         axes.plot(
             labels, results["fitness"].sel(controller=names).T, "o-", color=plot.BLUE, linewidth=0.5
         )
+        axes.set(xlabel="controller")
     panels[0].set(ylabel="mean concentration (mM)", ylim=(0, 1))
-    rules, (phase, bias, slope) = plot.figure("Rules of nonlinear networks", 1, 3, (14, 4))
+    rules, (phase, bias, slope) = plot.figure("Rules of nonlinear networks", 1, 3, (12, 4))
     plot.phase_rule(phase, first["phase_rule"].item()).set_title("swept, seed 0")
     for axes, name, label in (
         (bias, "bias", "steady turning (rad/s)"),
@@ -148,7 +147,11 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         axes.plot(POINTS, results[name].T, color=plot.BLUE, linewidth=0.8)
         axes.set(title="no sweep, each seed", xlabel="operating point (mM)", ylabel=label)
     slope.set_yscale("symlog", linthresh=10)
-    return {"tracks": plate.dishes("Seed 0", tracks, rows=2), "fitness": scores, "rules": rules}
+    return {
+        "tracks": plate.dishes("Seed 0: tracks and mean concentration", tracks, rows=2),
+        "fitness": scores,
+        "rules": rules,
+    }
 
 
 EXPERIMENT = Experiment(
@@ -157,6 +160,7 @@ EXPERIMENT = Experiment(
     quick={"cells": 4, "steps": 3, "annealing_steps": 3, "short_duration": 10.0}
     | {"training_duration": 20.0, "test_duration": 40.0},
     seeds=8,
+    source="Ferrée, Marcotte & Lockery (NIPS 9); the rules are ours",
     member=member,
     dims={"fitness": "controller", "tracks": ("controller", *plate.TRACK_DIMS)}
     | {"bias": "point", "z1": "point"},

@@ -20,7 +20,9 @@ from ...core.constraints import Masked
 from ...io.runs import Claim
 from ...models.linear import LinearNetwork
 from ...models.rules import Rule
+from ...plot.panels import criterion_line, legend
 from ..experiment import Experiment
+from ..verdicts import highest, lowest
 from . import linear, plate
 from .linear import Settings
 
@@ -80,18 +82,18 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     return [
         Claim(
             "Order 0 fails: it keeps under half of the fitness (the most)",
-            zero.max(),
-            zero.max() < 0.5,
+            most := highest(results, zero),
+            most < 0.5,
         ),
         Claim(
             f"Order 1 matches the network: every rule keeps 90% of its fitness, and on the way up "
             f"its tracks are typically {apart:.2f} cm from the network's (the least kept)",
-            one.min(skipna=False),
-            one.min(skipna=False) >= plate.KEEPS,
+            least := lowest(results, one),
+            least >= plate.KEEPS,
         ),
         Claim(
             "Order 2 adds little: under 5% of the fitness (the largest change)",
-            added := abs(two - one).max(skipna=False),
+            added := highest(results, abs(two - one)),
             added < 0.05,
         ),
         Claim(
@@ -119,31 +121,32 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         tracks[f"{kind} network: {one['fitness'].item():.2f} mM"] = one["tracks"][0]
         for variant in list(VARIANTS)[:4]:
             own = one.sel(variant=variant)
-            tracks[f"{kind}, {variant}: {own['rule_fitness'].item():.2f} mM"] = own["rule_tracks"][
-                0
-            ]
+            name = f"{kind}, {variant}: {own['rule_fitness'].item():.2f} mM"
+            tracks[name] = own["rule_tracks"][0]
     title = "The free networks' kernels, and how well each order matches them"
     kernels, (left, right) = plot.figure(title, 1, 2, (10, 4))
     for loop in results["model"].values[:8]:
         plot.kernel(left, extract_rule(loop.controller))
     right.plot(results["mismatch"].sel(kind="free").T, "o-", color=plot.BLUE, linewidth=0.6)
-    right.set(xlabel="order", xticks=range(3), yscale="log", ylabel="error for periods over 60 s")
+    right.set(
+        xlabel="order", xticks=range(3), yscale="log", ylabel="relative error for periods over 60 s"
+    )
     overview, (left, right) = plot.figure("Rules and strategies, across seeds", 1, 2, (12, 4.5))
     for kind, colour, marker in zip(KINDS, (plot.BLUE, plot.ORANGE), "o^"):
         own = results.sel(kind=kind)
         bias, z0, z1, _ = own["terms"].values.T
         left.plot(-np.sign(z1) * bias, -np.sign(z1) * z0, marker, color=colour, label=kind)
         right.plot(
-            list(VARIANTS),
+            [variant.replace(", ", ",\n") for variant in VARIANTS],
             (own["rule_fitness"] / own["fitness"]).values.T,
             marker,
             color=colour,
             alpha=0.5,
         )
     left.set(xlabel="bias, against dC/dt (rad/s)", ylabel="z0, against dC/dt (rad/s/mM)")
-    left.legend(frameon=False)
-    right.axhline(plate.KEEPS, color=plot.GREY, linestyle="--")
-    right.set(ylabel="the rule's fitness / the network's")
+    legend(left)
+    criterion_line(right, plate.KEEPS)
+    right.set(xlabel="rule", ylabel="the rule's fitness / the network's")
     dishes = plate.dishes(
         "Seed 0: each network, and the worms that its rules drive", tracks, rows=2
     )
@@ -155,6 +158,7 @@ EXPERIMENT = Experiment(
     Settings(),
     linear.QUICK,
     seeds=16,
+    source="Ferrée & Lockery (1997)",
     member=member,
     dims=dict.fromkeys(["rule_fitness", "departure"], ("kind", "variant"))
     | {"terms": ("kind", "term"), "mismatch": ("kind", "order"), "fitness": "kind"}

@@ -12,16 +12,15 @@ from matplotlib.figure import Figure
 
 from ... import plot
 from ...analysis.chaos import lyapunov
-from ...core.clock import count_steps
 from ...core.stimuli import Pulse
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
 from ...models.rate import RateNetwork
 from ...models.wrappers import Watched
-from ..experiment import Experiment
-from .periodic import (
-    DT,
-)
+from ...plot.panels import legend
+from ..experiment import Experiment, sample_times
+from ..verdicts import highest, lowest
+from .periodic import DT
 
 GAINS = [1.5, 0.5, 0.9, 1.2, 2.0]
 NUDGE, NUDGED_AT, SAVED = 0.01, 0.02, 10
@@ -36,8 +35,7 @@ class Settings:
 
 
 def coords(s: Settings) -> dict[str, Any]:
-    samples = count_steps("duration", s.duration, SAVED * DT)
-    return {"time": NUDGED_AT + SAVED * DT * np.arange(1, samples + 1)}
+    return {"time": NUDGED_AT + sample_times("duration", s.duration, SAVED * DT)}
 
 
 def member(key: PRNGKeyArray, s: Settings, gain: Any) -> dict[str, Any]:
@@ -57,7 +55,7 @@ def member(key: PRNGKeyArray, s: Settings, gain: Any) -> dict[str, Any]:
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     weak, strong = results.sel(gain=[0.5, 0.9]), results.sel(gain=[1.2, 1.5, 2.0])
-    left, least = weak["activity"].max(), strong["activity"].min()
+    left, least = highest(weak, "activity"), lowest(strong, "activity")
     made = [
         Claim("Below a gain of 1, activity dies (the most that is left)", left, left < 1e-3),
         Claim("Above it, activity goes on (the least RMS)", least, least > 0.1),
@@ -73,18 +71,21 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
-    runs, panels = plot.figure("One unit is nudged at 20 ms: seed 0", 2, 1, (9, 6), sharex=True)
+    runs, panels = plot.figure("One unit is nudged at 20 ms: seed 0", 2, 1, (9, 6))
     for panel, gain in zip(panels, (0.9, 1.5)):
         first, second = results["rates"].sel(seed=0, gain=gain)
         plot.twins(panel, results["time"], first, second, f"gain {gain}")
-    spectra, (left, right) = plot.figure("Lyapunov exponents", 1, 2, (10, 4))
+    spectra, (left, right) = plot.figure(
+        "Lyapunov exponents of each seed; bars are medians", 1, 2, (10, 4)
+    )
     exponents = results["exponents"].sortby("gain")
-    plot.conditions(left, exponents.isel(rank=0), "largest exponent (1/s)", 0)
+    plot.conditions(left, exponents.isel(rank=0), "largest exponent (1/s)")
+    left.axhline(0, color=plot.GREY, linewidth=1)
     for gain, colour in ((1.5, plot.BLUE), (2.0, plot.ORANGE)):
         ranks, values = np.arange(s.exponents) + 1, exponents.sel(gain=gain).T
         right.plot(ranks, values, color=colour, linewidth=1)[0].set_label(f"gain {gain}")
     right.set(xlabel="rank", ylabel="exponent (1/s)")
-    right.legend(frameon=False)
+    legend(right)
     return {"twins": runs, "exponents": spectra}
 
 
@@ -93,6 +94,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"units": 60, "duration": 0.5, "exponents": 3},
     seeds=8,
+    source="Buonomano (2009), Fig. 1A",
     member=member,
     grid=lambda _: {"gain": GAINS},
     dims={"distance": "time", "exponents": "rank", "rates": ("twin", "time", "unit")},

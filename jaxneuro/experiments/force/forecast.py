@@ -19,15 +19,14 @@ from ... import plot
 from ...analysis.cycles import relative_error
 from ...core.checks import require
 from ...core.stimuli import Samples
+from ...core.tracing import digest
 from ...integrate.simulate import simulate
 from ...io.published import read_laser
 from ...io.runs import Claim
 from ...models.rate import RateNetwork
 from ...training.force import force
 from ..experiment import Experiment
-from .periodic import (
-    DT,
-)
+from .periodic import DT
 
 AHEAD, WASHOUT, RIDGE = np.array([1, 10]), 100, 1e-3
 CHOICES = np.array(list(itertools.product([0.6, 0.95], [0.3, 1.0], [0.6, 1.0])))
@@ -128,8 +127,10 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     wanted = s.series[1][-s.test :][:400]
-    output, rows = plot.figure("The Santa Fe laser, unseen: seed 0", 2, 1, (10, 5), sharex=True)
-    scores, panels = plot.figure(f"{s.units} units", 1, 2, (9, 4))
+    output, rows = plot.figure("The Santa Fe laser, unseen: seed 0", 2, 1, (10, 5))
+    scores, panels = plot.figure(
+        f"Forecasts by {s.units} units: each seed, and the median", 1, 2, (9, 4)
+    )
     names = {"error": "jaxneuro", "reservoirpy_error": "reservoirpy", "linear_error": "linear"}
     methods = results.rename({x: names[x] for x in names if x in results})
     methods = methods[[x for x in names.values() if x in methods]].to_dataarray("method")
@@ -147,8 +148,9 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"units": 30, "training": 400, "validation": 100, "test": 200},
     seeds=5,
+    source="ours, beside reservoirpy",
     member=member,
-    data=lambda s: s.series,
+    data=lambda s: {"fingerprint": digest(s.series)},
     then=then,
     dims={"error": "ahead", "forecast": ("sample", "ahead")},
     coords=lambda _: {"ahead": AHEAD},

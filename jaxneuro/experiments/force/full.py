@@ -17,10 +17,9 @@ from ...io.runs import Claim
 from ...models.rate import RateNetwork
 from ...training.force import force, full_force
 from ..experiment import Experiment
-from .periodic import (
-    DT,
-    typical,
-)
+from ..verdicts import highest, lowest
+from .periodic import DT
+from .reports import typical
 
 _S = np.arange(1, 2001)[:, None] / 2000
 CYCLE = np.sin(2 * np.pi * np.where(_S <= 0.5, 6 * _S**2 + 3 * _S, -6 * _S**2 + 15 * _S - 3))
@@ -50,7 +49,7 @@ def member(key: PRNGKeyArray, s: Settings, scheme: str) -> dict[str, Any]:
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     full, plain = (results["error"].sel(scheme=name) for name in SCHEMES)
-    worst, best = full.max(), plain.min()
+    worst, best = highest(results, full), lowest(results, plain)
     return [
         Claim("full-FORCE leaves under 1% of the target's power (its worst)", worst, worst < 0.01),
         Claim("FORCE does worse with as many units, in every seed (its best)", best, best > worst),
@@ -58,10 +57,12 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
-    output, panels = plot.figure("The median seed's last test trial", 2, 1, (9, 5), sharex=True)
+    output, panels = plot.figure("The median seed's last test trial", 2, 1, (9, 5))
     for panel, name in zip(panels, SCHEMES):
         plot.outputs(panel, 2 * _S, CYCLE, typical(results.sel(scheme=name))["output"], name)
-    scores, panel = plot.figure(f"{s.units} units", size=(5, 4))
+    scores, panel = plot.figure(
+        f"Test error with {s.units} units: each seed, and the median", size=(6, 4)
+    )
     plot.conditions(panel, results["error"], "squared error over the target's power", 0.01)
     panel.set_yscale("log")
     return {"output": plot.legend_below(output), "errors": scores}
@@ -72,6 +73,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"units": 40, "trials": 2, "test_trials": 1},
     seeds=5,
+    source="DePasquale et al. (2018), their code",
     member=member,
     grid=lambda _: {"scheme": SCHEMES},
     dims={"output": "time"},

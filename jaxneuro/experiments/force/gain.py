@@ -11,15 +11,10 @@ from ... import plot
 from ...io.runs import Claim
 from ...models.rate import RateNetwork
 from ...training.force import force
+from ...training.learn import LEARNED
 from ..experiment import Experiment
-from .periodic import (
-    CLOSE,
-    DIMS,
-    DT,
-    FOUR_SINES,
-    errors,
-    tested,
-)
+from .periodic import DIMS, DT, FOUR_SINES, tested
+from .reports import errors
 
 GAINS = [1.5, 0.5, 0.8, 1.0, 1.25, 1.75, 2.0]
 
@@ -41,16 +36,16 @@ def member(key: PRNGKeyArray, s: Settings, gain: Any) -> dict[str, Any]:
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     median = results[["error", "readout_norm"]].median("seed").sortby("gain")
-    inside, best = (
-        median.sel(gain=slice(0.8, 1.5)),
-        median["gain"].values[median["error"].values.argmin()],
-    )
+    inside = median.sel(gain=slice(0.8, 1.5))
+    best = median["gain"].values[median["error"].values.argmin()]
     worst, beyond = inside["error"].max(), median["error"].sel(gain=2.0)
     made = [
         Claim(
-            f"From 0.8 to 1.5 it learns, to {CLOSE:.0%} (the worst median)", worst, worst < CLOSE
+            f"From 0.8 to 1.5 it learns, to {LEARNED:.0%} (the worst median)",
+            worst,
+            worst < LEARNED,
         ),
-        Claim("At a gain of 2 it fails (the median error)", beyond, beyond > CLOSE),
+        Claim("At a gain of 2 it fails (the median error)", beyond, beyond > LEARNED),
         Claim("The error is least in a network that starts chaotic (the gain)", best, best > 1),
     ]
     ratio = inside["readout_norm"][-1] / inside["readout_norm"][0]
@@ -59,10 +54,14 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     results = results.sortby("gain")
-    readouts, panel = plot.figure("The readout against the gain", size=(7, 4))
-    plot.conditions(panel, results["readout_norm"], "length of the readout").set_yscale("log")
+    readouts, panel = plot.figure(
+        "The readout against the gain: each seed, and the median", size=(7, 4)
+    )
+    plot.conditions(panel, results["readout_norm"], "length of the readout (a.u.)").set_yscale(
+        "log"
+    )
     return {
-        "errors": errors("The free run against the gain", results["error"]),
+        "errors": errors("FORCE against the gain", results["error"]),
         "readouts": readouts,
     }
 
@@ -72,6 +71,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"units": 60, "cycles": 2, "free_cycles": 1},
     seeds=6,
+    source="Sussillo & Abbott (2009), Fig. 5",
     member=member,
     grid=lambda _: {"gain": GAINS},
     dims=DIMS,

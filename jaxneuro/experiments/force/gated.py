@@ -19,12 +19,8 @@ from ...io.runs import Claim
 from ...models.rate import RateNetwork
 from ...training.force import force
 from ..experiment import Experiment
-from .periodic import (
-    DT,
-    errors,
-    mostly_learned,
-    typical,
-)
+from .periodic import DT
+from .reports import errors, mostly_learned, typical
 
 CYCLE, PULSE, HEIGHT = 100, 50, 1.5
 """Steps in a cycle and in a pulse, and the sine's amplitude. It rests at its trough."""
@@ -92,7 +88,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     seed = typical(results.sel(case="intact"))["seed"].item()
     one, title = results.sel(seed=seed, time=slice(-1, 2)), f"On at 0 s, off at 1 s: seed {seed}"
-    output, panels = plot.figure(title, 4, 1, (9, 8), sharex=True)
+    output, panels = plot.figure(title, 4, 1, (9, 8))
     for panel, case in zip(panels, CASES):
         plot.outputs(panel, one["time"], one["target"], one["output"].sel(case=case), case)
     return {"output": plot.legend_below(output), "errors": errors("A gated sine", results["error"])}
@@ -103,6 +99,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"units": 60, "bursts": 2},
     seeds=8,
+    source="Buonomano (2009), Fig. 1B",
     member=member,
     dims={"output": ("case", "time"), "error": "case"},
     coords=coords,

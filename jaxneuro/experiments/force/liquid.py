@@ -12,10 +12,12 @@ from jaxtyping import Float, PRNGKeyArray
 from matplotlib.figure import Figure
 
 from ... import plot
+from ...core.tracing import digest
 from ...io.published import read_vowels
 from ...io.runs import Claim
 from ...training.liquid import liquid_state
 from ..experiment import Experiment
+from ..verdicts import highest, lowest
 
 VOWELS = ["i", "A", "u"]
 ORDERS = np.array(list(itertools.permutations(range(len(VOWELS)))))
@@ -73,7 +75,7 @@ def member(key: PRNGKeyArray, s: Settings, gain: Any) -> dict[str, Any]:
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     mean, liquid = results["accuracy"].mean("seed"), results.sel(gain=0.9)
-    worst, blind = liquid["accuracy"].min(), liquid["scrambled"].max()
+    worst, blind = lowest(liquid, "accuracy"), highest(liquid, "scrambled")
     lone, chaotic = (mean.sel(gain=0.9) - mean.sel(gain=gain) for gain in (0.0, 3.0))
     return [
         Claim(
@@ -89,14 +91,22 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     names = [" ".join(np.array(VOWELS)[order]) for order in ORDERS]
-    inputs, panels = plot.figure("Three of the test sequences", 1, 3, (10, 3), sharey=True)
+    inputs, panels = plot.figure(
+        "Three of the test sequences: synthetic, from real vowels' formants",
+        1,
+        3,
+        (10, 3),
+        sharey=True,
+    )
     for panel, name, sequence in zip(panels, names, spoken(s, 1)[0]):
         panel.plot(FRAME * np.arange(len(sequence)), np.exp(sequence), color=plot.BLUE)
         panel.set(title=name, xlabel="time (s)", ylabel="formants (Hz)")
-    scores, (left, right) = plot.figure("Speakers that training has not heard", 1, 2, (10, 4))
+    scores, (left, right) = plot.figure(
+        "Synthetic sequences, from speakers that training has not heard", 1, 2, (10, 4)
+    )
     plot.conditions(left, results["accuracy"].sortby("gain"), "share named rightly", 0.9)
     counts = results["confusion"].sel(gain=0.9).sum("seed")
-    scores.colorbar(right.pcolormesh(names, names, counts, cmap="Blues"), label="sequences")
+    scores.colorbar(right.pcolormesh(names, names, counts, cmap=plot.SEQUENTIAL), label="sequences")
     right.set(xlabel="heard, at a gain of 0.9", ylabel="spoken")
     return {"sequences": inputs, "accuracy": scores}
 
@@ -106,9 +116,10 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"units": 30, "sequences": 24},
     seeds=5,
+    source="ours, after Buonomano (2009)",
     member=member,
     grid=lambda _: {"gain": GAINS},
-    data=lambda s: s.formants,
+    data=lambda s: {"fingerprint": digest(s.formants)},
     dims={"confusion": ("spoken", "heard")},
     claims=claims,
     figures=figures,

@@ -13,6 +13,7 @@ from ...io.runs import Claim
 from ...models.trials import Trials
 from ...models.wiring import Wiring
 from ..experiment import Experiment
+from ..verdicts import highest
 from . import physiology, reflex
 from .reflex import GOOD_FIT, MOTOR, PATTERNS, Settings
 
@@ -36,7 +37,7 @@ def coords(s: Settings) -> dict[str, Any]:
 def fitted(results: xr.Dataset) -> Claim:
     return Claim(
         "Every seed fits the synthetic targets to under 3% of their peak, RMS (the worst seed)",
-        worst := reflex.worst(results),
+        worst := highest(results, "error"),
         worst < GOOD_FIT,
     )
 
@@ -59,7 +60,7 @@ def traces(title: str, voltage: Any, s: Settings) -> Figure:
         {"trial": labels.repeat(len(times)), "time": np.tile(times, len(labels))}
         | dict(zip(MOTOR, targets.T)),
     )
-    title = f"{title}: the fit (blue) over synthetic targets (grey)"
+    title = f"{title}: the fit (blue) over synthetic targets (grey); bars are stimuli"
     figure, grid = plot.figure(title, 8, 8, (12, 9), sharex=True, sharey=True)
     plot.traces(grid, trials, np.asarray(voltage), "mV")
     return figure
@@ -86,6 +87,7 @@ EXPERIMENT = Experiment(
     Settings(),
     reflex.QUICK,
     seeds=4,
+    source="Lockery & Sejnowski (1993)",
     member=member,
     dims={"errors": "step", "voltage": ("pattern", "time", "motor")} | physiology.dims(""),
     coords=coords,

@@ -14,7 +14,9 @@ from ... import plot
 from ...analysis.lesions import ablate
 from ...io.runs import Claim
 from ...models.circuit import GradedCircuit
+from ...plot.panels import legend
 from ..experiment import Experiment
+from ..verdicts import highest
 from . import bending, reflex
 from .reflex import Settings
 
@@ -54,7 +56,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
         bending.fitted(results),
         Claim(
             "Taking out one interneuron is slight: no bend loses a third (the greatest loss)",
-            worst := reflex.worst(results, "greatest_loss"),
+            worst := highest(results, "greatest_loss"),
             worst < 1 / 3,
         ),
         Claim(
@@ -78,8 +80,8 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     for count, (name, colour) in groups.items():
         axes.ecdf(100 * results[name].fillna(0).values.ravel(), color=colour, label=f"of {count}")
     axes.set(xlabel="loss of the bend that suffers most (%)", ylabel="share of interneurons below")
-    axes.legend(frameon=False)
-    mounting, axes = plot.figure("Taking them out in random order (synthetic targets)", size=(7, 4))
+    legend(axes)
+    mounting, axes = plot.figure("Taking out interneurons in random order (synthetic targets)")
     axes.plot(100 * (1 - results["mounting_loss"].values.T), color=plot.BLUE, linewidth=0.8)
     axes.set(xlabel="interneurons taken out", ylabel="response that is left (%), for each seed")
     return {"single": single, "mounting": mounting}
@@ -90,6 +92,7 @@ EXPERIMENT = Experiment(
     Settings(),
     reflex.QUICK | {"pairs": 2},
     seeds=8,
+    source="ours, after Lockery & Sejnowski (1993)",
     member=member,
     dims={
         "loss": "inter",

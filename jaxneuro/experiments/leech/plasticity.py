@@ -16,7 +16,9 @@ from ...io.runs import Claim
 from ...models.circuit import GradedCircuit
 from ...models.synapses import Chemical
 from ...models.wiring import connection_weights
+from ...plot.panels import criterion_line
 from ..experiment import Experiment
+from ..verdicts import highest, lowest
 from . import bending, reflex
 from .reflex import GOOD_FIT
 
@@ -39,10 +41,8 @@ def plastic(model: GradedCircuit, s: Settings, free: set[str]) -> GradedCircuit:
     """The trained circuit, in which only these classes of synapse can change."""
     if s.fast_tau >= s.slow_tau:
         raise ValueError("fast_tau must be shorter than slow_tau.")
-    (fast, slow), (sensory, inter, motor) = (
-        model.weights(),
-        map(model.index, ("P", "inter", "motor")),
-    )
+    fast, slow = model.weights()
+    sensory, inter, motor = map(model.index, ("P", "inter", "motor"))
     inputs, outputs = np.ix_(sensory, inter), np.ix_(inter, motor)
     return reflex.ganglion(
         {"inter": model.names("inter")},
@@ -71,7 +71,7 @@ def member(key: PRNGKeyArray, s: Settings) -> dict[str, Any]:
 
 def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
     def suffices(site: str) -> Claim:
-        worst = reflex.worst(results.sel(site=site), "habituated_error")
+        worst = highest(results.sel(site=site), "habituated_error")
         return Claim(
             f"Changing {site} alone can cut the reflex to {s.remaining:.0%}, to within 3% (the "
             "worst seed's error)",
@@ -86,7 +86,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
         Claim(
             "The fast or the slow inputs alone cannot, nor can the motor cells' synapses or "
             "junctions (the least error)",
-            least := others.where(results["ok"]).min(skipna=False),
+            least := lowest(results, others),
             least > GOOD_FIT,
         ),
     ]
@@ -94,16 +94,15 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     def by_site(title: str, name: str, label: str) -> tuple[Figure, Any]:
-        figure, axes = plot.figure(f"{title} (synthetic targets)", size=(8, 4))
+        figure, axes = plot.figure(f"{title} (synthetic targets)")
         axes.plot(list(SITES), results[name].values.T, "o", color=plot.BLUE, alpha=0.6)
         axes.set(xlabel="what may change", ylabel=label)
         return figure, axes
 
     title = f"Refitting to {s.remaining:.0%} of the reflex, for each seed"
     errors, axes = by_site(title, "habituated_error", "RMS error / peak")
-    axes.axhline(GOOD_FIT, color=plot.ORANGE, linestyle="--", label=f"criterion, {GOOD_FIT:g}")
+    criterion_line(axes, GOOD_FIT)
     axes.set(yscale="log")
-    axes.legend(frameon=False)
     changes, axes = by_site("How the synapses change", "weakening", "share of change that weakens")
     axes.set(ylim=(-0.05, 1.05))
     return {"sites": errors, "changes": changes}
@@ -114,6 +113,7 @@ EXPERIMENT = Experiment(
     Settings(),
     reflex.QUICK | {"pairs": 2},
     seeds=4,
+    source="ours, after Lockery & Sejnowski (1993)",
     member=member,
     dims={"habituated_error": "site", "weakening": "site"},
     coords=lambda _: {"site": list(SITES)},

@@ -13,7 +13,9 @@ from ... import plot
 from ...io.runs import Claim
 from ...models.circuit import GradedCircuit
 from ...models.synapses import Chemical
+from ...plot.panels import legend
 from ..experiment import Experiment
+from ..verdicts import highest
 from . import bending, physiology, reflex
 
 
@@ -63,7 +65,7 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
         ),
         Claim(
             f"With only {2 * s.few_pairs} free interneurons, all of them do (their share; the "
-            f"worst error is then {reflex.worst(results, 'few_error').item():.3f})",
+            f"worst error is then {highest(results, 'few_error'):.3f})",
             few := ventral("few_outputs"),
             few == 1,
         ),
@@ -76,7 +78,9 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     for panels, (kind, first) in zip(rows, {"a": 0, "b": s.pairs}.items()):
         cells = {f"{kind}{i + 1}": first + i for i in range(s.pairs)}
         physiology.diagrams(panels, results.isel(seed=0), cells)
-    directions, axes = plot.figure("The bend that each interneuron's outputs are most like")
+    directions, axes = plot.figure(
+        "The bend that each interneuron's outputs are most like (synthetic targets)"
+    )
     many, few = (physiology.direction(results[name]) for name in ("outputs", "few_outputs"))
     groups = {
         "identified": many[:, : s.pairs],
@@ -86,8 +90,9 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     colours, bins = [plot.GREY, plot.BLUE, plot.ORANGE], np.linspace(0, 180, 13)
     axes.hist([x.ravel() for x in groups.values()], bins, label=list(groups), color=colours)
     axes.set_xticks([0, 90, 180], ["dorsal, 0°", "lateral, 90°", "ventral, 180°"])
-    axes.set(ylabel="interneurons, fitted to synthetic targets")
-    axes.legend(frameon=False)
+    axes.set(xlabel="bend", ylabel="interneurons")
+    axes.locator_params(axis="y", integer=True)
+    legend(axes)
     return {"connections": boxes, "directions": directions}
 
 
@@ -96,6 +101,7 @@ EXPERIMENT = Experiment(
     Settings(),
     reflex.QUICK | {"pairs": 2},
     seeds=8,
+    source="Lockery & Sejnowski (1993), Fig. 5D",
     member=member,
     dims=physiology.dims("", "few_"),
     coords=physiology.coords,

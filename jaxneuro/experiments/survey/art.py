@@ -17,7 +17,7 @@ from ...models.classics.art import ART1, FuzzyART, FuzzyARTMAP
 from ...training.competitive import Resonance
 from ...training.learn import learn
 from ..experiment import Experiment
-from .common import Verdicts
+from ..verdicts import Verdicts
 
 RADIUS = (0.5 / np.pi) ** 0.5
 """The circle covers half of the unit square."""
@@ -102,11 +102,18 @@ def _boxes(panel: Any, model: Any, title: str) -> None:
             Rectangle(corner, *sides, fill=False, color=(plot.BLUE, plot.ORANGE)[label])
         )
     panel.set(title=f"{title}: seed 0, {len(lower)} boxes", aspect="equal")
-    panel.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel="first input", ylabel="second input")
+    panel.set(
+        xlim=(-0.02, 1.02),
+        ylim=(-0.02, 1.02),
+        xlabel="first input (a.u.)",
+        ylabel="second input (a.u.)",
+    )
 
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
-    made, panels = plot.figure("Adaptive resonance on synthetic points", 1, 3, (12, 4.2))
+    made, panels = plot.figure(
+        "Adaptive resonance on synthetic points; orange boxes answer 'inside'", 1, 3, (12, 4.2)
+    )
     _boxes(panels[0], results["clusters"][0].item(), "Fuzzy ART")
     panels[1].add_patch(Circle((0.5, 0.5), RADIUS, color=plot.GREY, alpha=0.3))
     _boxes(panels[1], results["model"][0].item(), "ARTMAP")
@@ -120,6 +127,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"samples": 60, "training": 500, "capacity": 64},
     seeds=8,
+    source="ours, after Guenther's survey",
     member=member,
     dims={"accuracy": "training", "boxes": "training"},
     coords=coords,

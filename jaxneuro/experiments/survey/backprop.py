@@ -15,7 +15,8 @@ from ...io.runs import Claim
 from ...models.classics.units import Feedforward
 from ...training.supervised import backprop
 from ..experiment import Experiment
-from .common import PAIRS, XOR, Verdicts
+from ..verdicts import Verdicts
+from .logic import PAIRS, XOR
 
 SQUARE = np.stack(np.meshgrid(*[np.linspace(-0.25, 1.25, 31)] * 2), -1).reshape(-1, 2)
 
@@ -55,18 +56,20 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     made, (curves, square, code) = plot.figure("Backpropagation", 1, 3, (12, 4))
-    plot.training_curves(curves, results["losses"][:, 1], "cross-entropy")
+    plot.training_curves(curves, results["losses"][:, 1], "cross-entropy (nats)")
     curves.plot(results["losses"][:, 0].T, color=plot.ORANGE, linewidth=0.8)
     curves.set(title="XOR: perceptrons (orange) and three layers")
-    shown = {"cmap": "cividis", "vmin": 0, "vmax": 1}
+    shown = {"cmap": plot.SEQUENTIAL, "vmin": 0, "vmax": 1}
     image = square.imshow(
         results["surface"][0], origin="lower", extent=[-0.275, 1.275] * 2, **shown
     )
     square.scatter(*PAIRS.T, c=XOR, s=80, edgecolors=plot.ORANGE, **shown)
-    square.set(title="XOR's output: seed 0", xlabel="first input", ylabel="second input")
+    square.set(
+        title="XOR's output: seed 0", xlabel="first input (a.u.)", ylabel="second input (a.u.)"
+    )
     code.imshow(results["code"][0].T, aspect="auto", **shown)
     code.set(title="The encoder's code", xlabel="pattern", ylabel="hidden unit", yticks=range(3))
-    made.colorbar(image, ax=code, label="activity")
+    made.colorbar(image, ax=code, label="activity (a.u.)")
     return {"backprop": made}
 
 
@@ -75,9 +78,10 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"steps": 200},
     seeds=32,
+    source="ours, after Guenther's survey",
     member=member,
     dims={"losses": ["network", "step"], "surface": ["y", "x"], "code": ["pattern", "unit"]},
-    coords=lambda s: {"network": ["perceptron", "three layers"]},
+    coords=lambda _: {"network": ["perceptron", "three layers"]},
     claims=claims,
     figures=figures,
 )

@@ -14,8 +14,9 @@ from ... import plot
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
 from ...models.classics.colliculus import Colliculus, from_map, to_map
+from ...plot.panels import legend
 from ..experiment import Experiment
-from .common import Verdicts, legend
+from ..verdicts import Verdicts
 
 SEPARATIONS = np.linspace(0, 3.0, 13)
 """Between two targets' sites, in mm."""
@@ -77,13 +78,16 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
-    made, panels = plot.figure("The superior colliculus", 1, 4, (14, 4))
+    title = "The superior colliculus; crosses on the map are the targets"
+    made, grid = plot.figure(title, 2, 2, (9, 7.5))
+    panels = grid.ravel()
     one, (u, v) = results.isel(seed=0), Colliculus(spacing=s.spacing).axes()
     for panel, rates, apart in zip(panels, one["hills"], SEPARATIONS[[NEAR, FAR]]):
-        panel.pcolormesh(u, v, rates.T, cmap="cividis", vmin=0, vmax=1)
+        panel.pcolormesh(u, v, rates.T, cmap=plot.SEQUENTIAL, vmin=0, vmax=1)
         places = np.asarray(to_map(one["lesion"].values)) + np.outer([1, -1], [0, apart / 2])
         panel.plot(*places.T, "x", color=plot.ORANGE)
         panel.set(title=f"Rates, targets {apart:g} mm apart", xlabel="u (mm)", ylabel="v (mm)")
+    made.colorbar(panels[1].collections[0], ax=panels[1], label="rate (share of the most)")
     halves = np.outer(SEPARATIONS, [0.5, -0.5])
     panels[2].plot(SEPARATIONS, halves, "--", color=plot.GREY)[0].set_label("the targets")
     panels[2].plot(SEPARATIONS, results["landing"].T, "o-", color=plot.BLUE, markersize=3)
@@ -94,7 +98,8 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         panels[3].plot(*points.T, "o", color=colour, label=label)
     panels[3].plot(*one["lesion"], "X", color=plot.ORANGE, label="the lesion's site")
     panels[3].set(title="Saccades: seed 0", xlabel="horizontal (deg)", ylabel="vertical (deg)")
-    legend(*panels[2:])
+    legend(panels[2])
+    legend(panels[3])
     return {"saccades": made}
 
 
@@ -103,10 +108,11 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"spacing": 0.25, "duration": 0.1},
     seeds=8,
+    source="ours, after Guenther's survey",
     member=member,
     dims={"landing": "separation", "pushed": "target", "hills": ["pair", "u", "v"]}
     | {"saccades": ["condition", "target", "axis"], "lesion": "axis"},
-    coords=lambda s: {"separation": SEPARATIONS},
+    coords=lambda _: {"separation": SEPARATIONS},
     claims=claims,
     figures=figures,
 )

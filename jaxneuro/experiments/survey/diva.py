@@ -13,12 +13,14 @@ from matplotlib.figure import Figure
 
 from ... import plot
 from ...core.constraints import unwrap
+from ...core.tracing import digest
 from ...io.published import read_vowels
 from ...io.runs import Claim
 from ...models.classics.speech import Speaker
+from ...plot.panels import legend
 from ...training.speaking import babble, practise
 from ..experiment import Experiment
-from .common import Verdicts, legend
+from ..verdicts import Verdicts
 
 BOX = 0.25
 """A target reaches this many of the speakers' SDs either side of their mean."""
@@ -111,8 +113,8 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     said = results["said"].values.reshape(-1, 3)
     chart.plot(said[:, 1], said[:, 0], "o", color=plot.BLUE, markersize=4, label="the speakers")
     for name, *place in zip(results["vowel"].values, f2, f1):
-        chart.annotate(name, place, (5, 5), textcoords="offset points", parse_math=False)
-    chart.set(title="Vowels at onset, after practice", xlabel="F2 (Hz)", ylabel="F1 (Hz)")
+        chart.annotate(name, place, (11, 6), textcoords="offset points", parse_math=False)
+    chart.set(title="Vowels (X-SAMPA) at onset, after practice", xlabel="F2 (Hz)", ylabel="F1 (Hz)")
     chart.invert_xaxis()
     chart.invert_yaxis()
     error = "error (the men's SDs)"
@@ -124,7 +126,8 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     shift.axvspan(4.5, 4.5 + s.phase, color=plot.GREY, alpha=0.2, label=f"F1 heard x {s.shift:g}")
     shift.plot(results["opposition"].mean("seed").T, "o-", label=["with touch", "without"])
     shift.set(title="Adaptation, at onset", xlabel="utterance", ylabel="share of the shift opposed")
-    legend(chart, shift)
+    legend(chart)
+    legend(shift)
     return {"speech": made}
 
 
@@ -133,11 +136,12 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"movements": 300, "rounds": 2, "phase": 2},
     seeds=8,
+    source="ours, after Guenther's survey",
     member=member,
     dims={"said": ["vowel", "formant"], "learning": "round", "bite": "step"}
     | {"opposition": ["senses", "utterance"]},
     coords=coords,
     claims=claims,
     figures=figures,
-    data=vowels,
+    data=lambda s: {"fingerprint": digest(vowels(s))},
 )

@@ -16,8 +16,9 @@ from ...core.stimuli import Samples
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
 from ...models.classics.ganglia import BasalGanglia
+from ...plot.panels import legend
 from ..experiment import Experiment
-from .common import Verdicts, legend
+from ..verdicts import Verdicts
 
 PROTOCOL = np.pad([[0, 0], [0.4, 0], [0.4, 0.6], [0.6, 0.6], [0.4, 0.6]], ((0, 0), (0, 4)))
 """The saliences of six channels, in each of five seconds."""
@@ -75,9 +76,11 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
         top.stairs(PROTOCOL[:, channel], baseline=None, color=colour, label=label, linewidth=2)
         bottom.plot(results["time"], results["output"][0, :, channel], color=colour)
         bottom.plot(np.arange(5) + 0.9, EQUILIBRIA[:, channel], "x", color="black")
-    top.set(ylabel="salience")
-    bottom.set(title="Low is selected; crosses are equilibria", xlabel="time (s)", ylabel="GPi")
-    legend(top)
+    top.set(ylabel="salience (a.u.)")
+    bottom.set(
+        title="Low is selected; crosses are equilibria", xlabel="time (s)", ylabel="GPi (a.u.)"
+    )
+    legend(top, beside=True)
     return {"selection": made}
 
 
@@ -86,6 +89,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"contests": 3, "dt": 0.01},
     seeds=8,
+    source="Gurney, Prescott & Redgrave (2001), from Humphries' code; the equilibria are ours",
     member=member,
     dims={"output": ["time", "channel"], "settled": ["second", "kind"]},
     coords=lambda s: {"time": s.dt * np.arange(1, 5 * count_steps("A second", 1.0, s.dt) + 1)},

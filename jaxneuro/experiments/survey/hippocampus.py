@@ -14,8 +14,9 @@ from ... import plot
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
 from ...models.classics.hopfield import ContinuousHopfield, Hopfield, Recall
+from ...plot.panels import legend
 from ..experiment import Experiment
-from .common import Verdicts, legend
+from ..verdicts import Verdicts
 
 LOADS = np.arange(8, 23, 2) / 100
 """Stored patterns for each unit."""
@@ -85,14 +86,16 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
-    made, panels = plot.figure(f"Hopfield memories of {s.units:,} units", 1, 3, (12, 4))
+    made, panels = plot.figure(
+        f"Hopfield memories of {s.units:,} units, with random patterns", 1, 3, (12, 4)
+    )
     panels[0].plot(results["binary_energy"].T, "o-", color=plot.BLUE, alpha=0.5)
-    panels[0].set(title="Binary units", xlabel="sweep", ylabel="energy for each unit")
+    panels[0].set(title="Binary units", xlabel="sweep", ylabel="energy for each unit (a.u.)")
     panels[1].plot(results["time"], results["graded_energy"].T, color=plot.BLUE, alpha=0.5)
-    panels[1].set(title="Graded units", xlabel="time (s)", ylabel="energy for each unit")
+    panels[1].set(title="Graded units", xlabel="time (s)", ylabel="energy for each unit (a.u.)")
     panels[2].plot(LOADS, results["recalled"].T, color=plot.GREY, linewidth=0.5)
     panels[2].plot(LOADS, results["recalled"].mean("seed"), "o-", color=plot.BLUE, label="mean")
-    panels[2].axvline(0.14, color=plot.ORANGE, linestyle="--", label="0.14")
+    panels[2].axvline(0.14, color=plot.ORANGE, linestyle="--", label="claimed, 0.14")
     panels[2].set(title="Capacity", xlabel="patterns for each unit", ylabel="share recalled")
     legend(panels[2])
     return {"memory": made}
@@ -103,6 +106,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"units": 100, "cues": 4, "sweeps": 5},
     seeds=4,
+    source="ours, after Guenther's survey",
     member=member,
     dims={"binary_energy": "sweep", "graded_energy": "time", "overlap": "kind", "recalled": "load"},
     coords=lambda s: {

@@ -15,11 +15,13 @@ from ...integrate.simulate import simulate
 from ...io.runs import Claim
 from ...models.classics.networks import ThresholdNetwork
 from ...models.classics.units import McCullochPitts, binary_inputs
+from ...plot.panels import legend
 from ...training.learn import learn
 from ...training.regression import Delta
 from ..experiment import Experiment
-from .common import PAIRS, XOR, Verdicts, legend
+from ..verdicts import Verdicts
 
+PAIRS, XOR = binary_inputs(2), np.array([0.0, 1, 1, 0])
 GATES = binary_inputs(4).T
 """The 16 truth tables of two inputs, one in each column."""
 PARITIES = [6, 9]
@@ -80,7 +82,9 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     left.set(xlabel="outputs for the inputs 00, 01, 10 and 11")
     for pair, rates, style in zip(PAIRS.astype(int), results["xor"][0], ["-", "-", "--", "--"]):
         right.plot(results["time"], rates, style, label=f"inputs {pair[0]}, {pair[1]}")
-    right.set(title="XOR in two layers of rate units", xlabel="time (s)", ylabel="output rate")
+    right.set(
+        title="XOR in two layers of rate units", xlabel="time (s)", ylabel="output rate (a.u.)"
+    )
     legend(right)
     return {"logic": made}
 
@@ -90,9 +94,10 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"inputs": 2, "outputs": 1},
     seeds=16,
+    source="ours, after Guenther's survey",
     member=member,
     dims={"one_layer_wrong": "gate", "xor": ["row", "time"]},
-    coords=lambda s: {"time": 0.002 * np.arange(1, 101)},
+    coords=lambda _: {"time": 0.002 * np.arange(1, 101)},
     claims=claims,
     figures=figures,
 )

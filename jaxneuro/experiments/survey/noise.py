@@ -13,9 +13,10 @@ from matplotlib.figure import Figure
 from ... import plot
 from ...core.matrices import inverse
 from ...io.runs import Claim
+from ...plot.panels import legend
 from ...training.supervised import cancel_noise, tapped
 from ..experiment import Experiment
-from .common import Verdicts, legend
+from ..verdicts import Verdicts
 
 MISADJUSTMENT = 0.01 * 1.4**2 / (1 + 0.4**2)
 """The noise left, over the signal's power: half the rate times the taps' total power, with the
@@ -69,19 +70,20 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     one = results.isel(seed=0)
-    made, panels = plot.figure("Cancelling synthetic noise: seed 0", 1, 3, (12, 4))
+    made, panels = plot.figure("Cancelling synthetic noise", 1, 3, (12, 4))
     end = one.isel(sample=slice(-300, None))
     panels[0].plot(end["recording"], color=plot.GREY, linewidth=0.5, label="recording")
     panels[0].plot(end["signal"], color=plot.ORANGE, linewidth=3, label="signal")
     panels[0].plot(end["cleaned"], color=plot.BLUE, linewidth=1, label="cleaned")
-    panels[0].set(title="The last 300 samples", xlabel="sample")
+    panels[0].set(title="The last 300 samples: seed 0", xlabel="sample", ylabel="value (a.u.)")
     left = ((results["cleaned"] - results["signal"]) ** 2).mean("seed")
     panels[1].semilogy(left.rolling(sample=50, min_periods=1).mean(), color=plot.BLUE)
-    panels[1].set(title="Noise left, mean over seeds", xlabel="sample", ylabel="power")
+    panels[1].set(title="Noise left, mean over seeds", xlabel="sample", ylabel="power (a.u.)")
     panels[2].plot(one["wiener"], color=plot.ORANGE, label="Wiener filter")
     panels[2].plot(one["weights"], "o", color=plot.BLUE, label="ADALINE")
-    panels[2].set(title="Weights", xlabel="delay (samples)")
-    legend(panels[0], panels[2])
+    panels[2].set(title="Weights: seed 0", xlabel="delay (samples)", ylabel="weight (no unit)")
+    legend(panels[0])
+    legend(panels[2])
     return {"cancelling": made}
 
 
@@ -90,6 +92,7 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"taps": 4, "samples": 3000},
     seeds=8,
+    source="ours, after Guenther's survey",
     member=member,
     dims={"recording": "sample", "cleaned": "sample", "weights": "tap", "wiener": "tap"},
     coords=coords,

@@ -13,10 +13,11 @@ from matplotlib.figure import Figure
 from ... import plot
 from ...io.runs import Claim
 from ...models.classics.maps import CorticalMap, hexagon
+from ...plot.panels import legend
 from ...training.competitive import Malsburg
 from ...training.learn import learn
 from ..experiment import Experiment
-from .common import Verdicts, legend
+from ..verdicts import Verdicts
 
 ANGLES = np.radians(5 + 20 * np.arange(9))
 _ACROSS = np.abs(np.c_[-np.sin(ANGLES), np.cos(ANGLES)] @ hexagon(2).T)
@@ -70,7 +71,9 @@ def claims(results: xr.Dataset, s: Settings) -> list[Claim]:
 
 
 def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
-    made, (*sheets, shares) = plot.figure("An orientation map", 1, 3, (12, 4))
+    made, (*sheets, shares) = plot.figure(
+        "An orientation map, learned from synthetic bars", 1, 3, (12, 4)
+    )
     for panel, stage in zip(sheets, results["stage"].values):
         preferred = results["preferred"].sel(stage=stage).values[0]
         shown = {
@@ -87,7 +90,12 @@ def figures(results: xr.Dataset, s: Settings) -> dict[str, Figure]:
     for name, label, colour in ("tuned", "one", plot.BLUE), ("several", "several", plot.ORANGE):
         lines = shares.plot(results["stage"], results[name].T, "o-", color=colour, alpha=0.6)
         lines[0].set_label(label)
-    shares.set(title="Tuning peaks, in each seed", ylabel="share of cells", ylim=(0, 1))
+    shares.set(
+        title="Tuning peaks, in each seed",
+        xlabel="stage of learning",
+        ylabel="share of cells",
+        ylim=(0, 1),
+    )
     legend(shares)
     return {"map": made}
 
@@ -97,10 +105,11 @@ EXPERIMENT = Experiment(
     Settings(),
     quick={"radius": 3, "passes": 10},
     seeds=8,
+    source="ours, after Guenther's survey",
     member=member,
     dims=dict.fromkeys(("tuned", "several", "difference", "covered"), "stage")
     | {"preferred": ["stage", "cell"]},
-    coords=lambda s: {"stage": ["before", "after"]},
+    coords=lambda _: {"stage": ["before", "after"]},
     claims=claims,
     figures=figures,
 )
