@@ -59,7 +59,6 @@ from .core.system import AbstractSystem as AbstractSystem
 from .integrate.simulate import choose_engine as choose_engine, simulate as simulate
 from .integrate.solvers import LinearlyImplicit as LinearlyImplicit, Staggered as Staggered
 from .integrate.trace import DivergenceError as DivergenceError, State as State, Trace as Trace
-from .models.assay import Assay as Assay
 from .models.cells.cell import Cell as Cell, CellState as CellState, HodgkinHuxley as HodgkinHuxley
 from .models.cells.channels import (
     AbstractChannel as AbstractChannel,
@@ -88,7 +87,13 @@ from .models.cells.spiking import (
     SpikingSample as SpikingSample,
 )
 from .models.cells.spiking_network import SpikingNetwork as SpikingNetwork
-from .models.circuit import GradedCircuit as GradedCircuit
+from .models.circuits.circuit import GradedCircuit as GradedCircuit
+from .models.circuits.membranes import CircuitState as CircuitState
+from .models.circuits.recorded import Calcium as Calcium, RecordedCircuit as RecordedCircuit
+from .models.circuits.responses import ResponseModel as ResponseModel
+from .models.circuits.synapses import Chemical as Chemical, Electrical as Electrical
+from .models.circuits.trials import Trials as Trials
+from .models.circuits.wiring import Wiring as Wiring
 from .models.classics.art import ART1 as ART1, FuzzyART as FuzzyART, FuzzyARTMAP as FuzzyARTMAP
 from .models.classics.cerebellum import MarrAlbus as MarrAlbus
 from .models.classics.colliculus import Colliculus as Colliculus
@@ -111,36 +116,31 @@ from .models.classics.units import (
     McCullochPitts as McCullochPitts,
     binary_inputs as binary_inputs,
 )
-from .models.feedback import AlteredFeedback as AlteredFeedback, Folded as Folded
-from .models.fields import (
+from .models.networks.feedback import AlteredFeedback as AlteredFeedback, Folded as Folded
+from .models.networks.liquid import LiquidState as LiquidState
+from .models.networks.rate import RateNetwork as RateNetwork
+from .models.transfer import Logistic as Logistic, Rectifying as Rectifying, Sigmoid as Sigmoid
+from .models.worms.assay import Assay as Assay
+from .models.worms.fields import (
     ConicalField as ConicalField,
     DiffusingSpots as DiffusingSpots,
     GaussianField as GaussianField,
     PlanarField as PlanarField,
 )
-from .models.klinotaxis import Klinotaxis as Klinotaxis
-from .models.linear import LinearNetwork as LinearNetwork, Stable as Stable
-from .models.liquid import LiquidState as LiquidState
-from .models.loop import (
+from .models.worms.klinotaxis import Klinotaxis as Klinotaxis
+from .models.worms.linear import LinearNetwork as LinearNetwork, Stable as Stable
+from .models.worms.loop import (
     AbstractBody as AbstractBody,
     ClosedLoop as ClosedLoop,
     LoopSample as LoopSample,
     LoopState as LoopState,
     Wired as Wired,
 )
-from .models.membranes import CircuitState as CircuitState
-from .models.navigator import Navigator as Navigator
-from .models.nonlinear import TanhNetwork as TanhNetwork
-from .models.rate import RateNetwork as RateNetwork
-from .models.recorded import Calcium as Calcium, RecordedCircuit as RecordedCircuit
-from .models.responses import ResponseModel as ResponseModel
-from .models.rules import PhaseRule as PhaseRule, Rule as Rule
-from .models.synapses import Chemical as Chemical, Electrical as Electrical
-from .models.task import Task as Task
-from .models.transfer import Logistic as Logistic, Rectifying as Rectifying, Sigmoid as Sigmoid
-from .models.trials import Trials as Trials
-from .models.wiring import Wiring as Wiring
-from .models.worm import (
+from .models.worms.navigator import Navigator as Navigator
+from .models.worms.nonlinear import TanhNetwork as TanhNetwork
+from .models.worms.rules import PhaseRule as PhaseRule, Rule as Rule
+from .models.worms.task import Task as Task
+from .models.worms.worm import (
     Jitter as Jitter,
     Senses as Senses,
     Steering as Steering,

@@ -22,7 +22,10 @@ from .models.cells.release import GradedRelease, SpikeTriggered
 from .models.cells.sites import Junctions, Projection
 from .models.cells.spiking import IntegrateAndFire, Izhikevich, SpikingSample, SpikingState
 from .models.cells.spiking_network import Counts, SpikingNetwork, SpikingNetworkState
-from .models.circuit import GradedCircuit
+from .models.circuits.circuit import GradedCircuit
+from .models.circuits.membranes import CircuitState
+from .models.circuits.recorded import Calcium, RecordedCircuit
+from .models.circuits.responses import ResponseModel
 from .models.classics.art import ART1, Categories, FuzzyART, FuzzyARTMAP
 from .models.classics.cerebellum import MarrAlbus
 from .models.classics.colliculus import Colliculus
@@ -32,21 +35,18 @@ from .models.classics.maps import CorticalMap, SelfOrganisingMap
 from .models.classics.networks import Shunting, ThresholdNetwork
 from .models.classics.speech import Speaker, Tract, Utterance
 from .models.classics.units import Feedforward, LinearUnits, McCullochPitts
-from .models.feedback import AlteredFeedback, Folded
-from .models.fields import ConicalField, DiffusingSpots, GaussianField, PlanarField
-from .models.klinotaxis import Genes, Klinotaxis, KlinotaxisState
-from .models.linear import LinearNetwork, Stable
-from .models.liquid import LiquidState
-from .models.loop import ClosedLoop, LoopSample, LoopState, Wired
-from .models.membranes import CircuitState
-from .models.navigator import Navigator
-from .models.nonlinear import TanhNetwork
-from .models.rate import RateNetwork
-from .models.recorded import Calcium, RecordedCircuit
-from .models.responses import ResponseModel
-from .models.rules import Linearisation, PhaseRule, Rule
+from .models.networks.feedback import AlteredFeedback, Folded
+from .models.networks.liquid import LiquidState
+from .models.networks.rate import RateNetwork
 from .models.transfer import Logistic, Rectifying, Sigmoid
-from .models.worm import Jitter, Senses, Steering, Worm, WormState
+from .models.worms.fields import ConicalField, DiffusingSpots, GaussianField, PlanarField
+from .models.worms.klinotaxis import Genes, Klinotaxis, KlinotaxisState
+from .models.worms.linear import LinearNetwork, Stable
+from .models.worms.loop import ClosedLoop, LoopSample, LoopState, Wired
+from .models.worms.navigator import Navigator
+from .models.worms.nonlinear import TanhNetwork
+from .models.worms.rules import Linearisation, PhaseRule, Rule
+from .models.worms.worm import Jitter, Senses, Steering, Worm, WormState
 from .models.wrappers import Rescaled
 from .training.courses import CourseFit
 from .training.fit import FitResult

@@ -15,7 +15,7 @@ from jaxneuro.experiments import atlas
 from jaxneuro.io import connectome, read_atlas, read_responses, read_wiring, write_table
 from jaxneuro.io.atlas import find_atlas
 from jaxneuro.io.connectomes import among
-from jaxneuro.models.responses import Responses
+from jaxneuro.models.circuits.responses import Responses
 from jaxneuro.training.controls import shuffled, split
 
 

@@ -22,7 +22,7 @@ from test_survey_learning import shipped_classics
 import jaxneuro as jn
 from jaxneuro.core import saving
 from jaxneuro.core.files import read_arrays, write_arrays
-from jaxneuro.models.responses import ResponseModel
+from jaxneuro.models.circuits.responses import ResponseModel
 
 STORED = Path(__file__).parent / "stored"
 

@@ -13,7 +13,7 @@ from systems import assert_close
 
 import jaxneuro as jn
 from jaxneuro.io import read_genes
-from jaxneuro.models.windows import Windows
+from jaxneuro.models.worms.windows import Windows
 
 KEY = jax.random.key(0)
 STRAIGHT = jn.Rule(0.0, [0.0], lag=1.0)

@@ -18,8 +18,8 @@ from ..core.checks import is_concrete, require, require_count, require_finite
 from ..core.constraints import Frozen, partition, unwrap
 from ..core.matrices import inverse
 from ..core.system import AbstractSystem
-from ..models.loop import ClosedLoop
-from ..models.rules import Linearisation, Rule
+from ..models.worms.loop import ClosedLoop
+from ..models.worms.rules import Linearisation, Rule
 from ..training.coordinates import in_coordinates, move_to
 from .steady import flattened, steady_state
 

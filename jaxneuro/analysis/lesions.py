@@ -17,8 +17,8 @@ from ..core.arrays import replaced
 from ..core.checks import is_concrete, require_finite, require_shape
 from ..core.connectivity import Edges, without
 from ..core.constraints import Frozen, Shifted, unwrap
-from ..models.circuit import GradedCircuit
-from ..models.recorded import RecordedCircuit, circuit_of
+from ..models.circuits.circuit import GradedCircuit
+from ..models.circuits.recorded import RecordedCircuit, circuit_of
 from .ensemble import Ensemble, first
 
 

@@ -23,8 +23,8 @@ from ..core.printing import readable
 from ..core.stimuli import Pulse
 from ..integrate.simulate import simulate
 from ..integrate.trace import DivergenceError
-from ..models.circuit import GradedCircuit
-from ..models.recorded import RecordedCircuit, circuit_of
+from ..models.circuits.circuit import GradedCircuit
+from ..models.circuits.recorded import RecordedCircuit, circuit_of
 from .ensemble import Ensemble, each, first
 
 Circuits = GradedCircuit | RecordedCircuit | Ensemble

@@ -10,9 +10,9 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from ..core.printing import fields, readable
-from ..models.circuit import GradedCircuit
-from ..models.recorded import circuit_of
-from ..models.wiring import Wiring, connection_weights
+from ..models.circuits.circuit import GradedCircuit
+from ..models.circuits.recorded import circuit_of
+from ..models.circuits.wiring import Wiring, connection_weights
 from .ensemble import Ensemble
 from .probes import pulse_responses
 from .symmetry import Symmetry

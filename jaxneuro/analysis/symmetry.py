@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from ..models.wiring import Wiring
+from ..models.circuits.wiring import Wiring
 
 MAX_INTERCHANGEABLE = 2000
 

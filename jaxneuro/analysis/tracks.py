@@ -14,10 +14,10 @@ from ..core.matrices import inverse
 from ..core.stimuli import Samples
 from ..core.system import AbstractSystem, Time
 from ..integrate.simulate import simulate
-from ..models.assay import Assay
-from ..models.loop import ClosedLoop
-from ..models.rules import PhaseRule, chain_derivatives, chain_rates
-from ..models.worm import Jitter
+from ..models.worms.assay import Assay
+from ..models.worms.loop import ClosedLoop
+from ..models.worms.rules import PhaseRule, chain_derivatives, chain_rates
+from ..models.worms.worm import Jitter
 from ..training.behaviour import draws
 
 LAGS = (0.2, 0.4, 0.8, 1.6)

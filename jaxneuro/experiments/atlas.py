@@ -15,11 +15,11 @@ from ..io.atlas import find_atlas, read_atlas
 from ..io.connectomes import among, connectome
 from ..io.formats import read_responses
 from ..io.runs import Claim, Outcome, fingerprint
-from ..models.responses import ResponseModel, Responses
-from ..models.wiring import Wiring
+from ..models.circuits.responses import ResponseModel, Responses
+from ..models.circuits.wiring import Wiring
 from ..training.checkpoints import Checkpoint
 from ..training.controls import shuffled, split
-from ..training.loops import progress_bar, show
+from ..training.progress import progress_bar, show
 from ..training.responses import response_fitter, tamed
 from ..training.sweep import sweep
 from .experiment import AbstractExperiment, Work

@@ -20,9 +20,9 @@ from ..io.formats import read_recordings, read_stimuli, read_times
 from ..io.runs import Claim, Outcome, Run, complete_run, fingerprint
 from ..io.tables import write_table
 from ..io.wiring import read_wiring, wiring_columns
-from ..models.circuit import GradedCircuit
-from ..models.trials import Trials
-from ..models.wiring import Wiring
+from ..models.circuits.circuit import GradedCircuit
+from ..models.circuits.trials import Trials
+from ..models.circuits.wiring import Wiring
 from ..training.checkpoints import Checkpoint
 from ..training.courses import REFINEMENTS, STEP_TOLERANCE, refined
 from ..training.starts import Readout, Scales, course_fitter

@@ -23,10 +23,10 @@ from ..analysis.ensemble import Ensemble
 from ..analysis.probes import pulse_responses
 from ..analysis.solutions import Solutions, compare, disagreement
 from ..io.runs import Claim
-from ..models.circuit import GradedCircuit
-from ..models.synapses import Chemical, Electrical
+from ..models.circuits.circuit import GradedCircuit
+from ..models.circuits.synapses import Chemical, Electrical
+from ..models.circuits.wiring import Wiring
 from ..models.transfer import Logistic
-from ..models.wiring import Wiring
 from ..plot.panels import legend
 from ..training.fit import fit, squared_error
 from .experiment import Experiment

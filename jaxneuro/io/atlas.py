@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.checks import brief
 from ..core.files import MALFORMED
-from ..models.responses import Responses
+from ..models.circuits.responses import Responses
 from .published import find_data
 
 MAX_BYTES = 2**28

@@ -7,7 +7,7 @@ from collections.abc import Collection
 import numpy as np
 
 from ..core.checks import unknown
-from ..models.wiring import Wiring
+from ..models.circuits.wiring import Wiring
 from .wiring import read_wiring
 
 _FILES = {

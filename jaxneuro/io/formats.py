@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.checks import brief, unknown
-from ..models.responses import Responses
+from ..models.circuits.responses import Responses
 from .columns import Column
 from .rows import FAULT
 from .tables import Table, read_table

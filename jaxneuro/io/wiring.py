@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool
 
-from ..models.circuit import GradedCircuit
-from ..models.wiring import Wiring
+from ..models.circuits.circuit import GradedCircuit
+from ..models.circuits.wiring import Wiring
 from .tables import Table, read_table, write_table
 
 _TYPES = {"chemical": False, "electrical": True}

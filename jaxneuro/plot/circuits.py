@@ -13,10 +13,10 @@ from matplotlib.patches import FancyArrowPatch, Rectangle
 
 from ..core.graphs import depths, hops
 from ..core.names import find_cells
-from ..models.wiring import Wiring
+from ..models.circuits.wiring import Wiring
 from .panels import BLUE, GREY, ORANGE, SKY, legend
 
-_MOST_ARROWS, _MOST_LINES, _MOST_NAMES = 150, 5000, 80
+_MAX_ARROWS, _MAX_LINES, _MAX_NAMES = 150, 5000, 80
 _VERDICTS = {"pinned": BLUE, "sign": SKY, "open": ORANGE}
 
 
@@ -65,8 +65,8 @@ def wiring(axes: Axes, wiring: Wiring, inputs: Sequence[str] | None = None) -> A
     largest = np.array([np.abs(effect[kind == k]).max(initial=1e-30) for k in range(3)])
     width = np.abs(effect) / largest[kind]
     colour = np.where(gap, GREY, np.where(effect > 0, ORANGE, BLUE))
-    rows = np.argsort(width)[-_MOST_LINES:]
-    if len(rows) > _MOST_ARROWS:
+    rows = np.argsort(width)[-_MAX_LINES:]
+    if len(rows) > _MAX_ARROWS:
         lines = np.stack([place[pre[rows]], place[post[rows]]], 1)
         style = {"colors": colour[rows], "linewidths": 0.1 + 1.5 * width[rows], "alpha": 0.5}
         axes.add_collection(LineCollection(list(lines), **style))
@@ -98,7 +98,7 @@ def spread(
         points = np.tile(x[own], len(weights)), weights[:, own].ravel()
         size, label = 14 if weights.size < 2000 else 2, f"{verdict} ({own.sum()})"
         axes.scatter(*points, size, colour, alpha=0.8, lw=0, label=label, zorder=1 - rank / 10)
-    if len(free) <= _MOST_NAMES:
+    if len(free) <= _MAX_NAMES:
         link = np.where(
             free["type"] == "electrical", " \N{LEFT RIGHT ARROW} ", " \N{RIGHTWARDS ARROW} "
         )
@@ -125,7 +125,7 @@ def _nodes(axes: Axes, names: Sequence[str], place: Float[np.ndarray, "cells 2"]
     axes.scatter(*place.T, s=size, c="white", edgecolors="black", linewidths=0.7, zorder=3)
     box = None if roomy else {"fc": "white", "lw": 0.5, "pad": 1.5}
     style: dict[str, Any] = {"ha": "center", "va": "center", "bbox": box, "parse_math": False}
-    for name, (x, y), upright in zip(names if len(names) <= _MOST_NAMES else (), place, crowded):
+    for name, (x, y), upright in zip(names if len(names) <= _MAX_NAMES else (), place, crowded):
         axes.text(x, y, name, rotation=90 * upright, size=7 if upright else 8, zorder=4, **style)
 
 

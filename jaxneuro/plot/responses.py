@@ -7,7 +7,7 @@ from jaxtyping import Float
 from matplotlib.colors import CenteredNorm
 
 from ..analysis.probes import ReceptiveField
-from ..models.trials import Trials
+from ..models.circuits.trials import Trials
 from .panels import BLUE, DIVERGING, GREY, ORANGE
 
 

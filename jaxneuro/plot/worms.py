@@ -12,10 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.patches import Circle
 
-from ..models.rules import PhaseRule, Rule
+from ..models.worms.rules import PhaseRule, Rule
 from .panels import BACKDROP, BLUE, DIVERGING, GREY, ORANGE, animated, colour_bar, figure
 
-Tracks = Float[Any, "worms samples 2+"]
+Tracks = Float[Any, "worms samples axes"]
 
 
 def dish(axes: Axes, field: Callable, radius: float = 4.25, scale: bool | str = True) -> Axes:

@@ -5,8 +5,8 @@ import dataclasses
 import numpy as np
 from jaxtyping import Int
 
-from ..models.responses import Responses
-from ..models.wiring import Wiring
+from ..models.circuits.responses import Responses
+from ..models.circuits.wiring import Wiring
 
 _SWAPS = 20  # tried for each connection
 

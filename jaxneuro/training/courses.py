@@ -15,9 +15,9 @@ from ..core.checks import is_concrete
 from ..core.clock import step_for
 from ..core.constraints import Frozen, Positive, partition
 from ..core.printing import readable
-from ..models.circuit import GradedCircuit
-from ..models.recorded import Calcium, RecordedCircuit
-from ..models.trials import TrialBatch, Trials
+from ..models.circuits.circuit import GradedCircuit
+from ..models.circuits.recorded import Calcium, RecordedCircuit
+from ..models.circuits.trials import TrialBatch, Trials
 from .fit import fit
 
 STEP_TOLERANCE = 0.01

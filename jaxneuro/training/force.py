@@ -13,8 +13,8 @@ from ..core.checks import require_count
 from ..core.constraints import unwrap
 from ..integrate.simulate import simulate
 from ..integrate.trace import State
-from ..models.feedback import Apprentice
-from ..models.rate import RateNetwork
+from ..models.networks.feedback import Apprentice
+from ..models.networks.rate import RateNetwork
 from ..models.wrappers import Watched
 from .learn import LearnResult, System, learn
 from .recurrent import OwnRates, PerNeuron, TeacherCurrents

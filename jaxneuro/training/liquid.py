@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from ..models.liquid import LiquidState, end_to_end
-from ..models.rate import RateNetwork
+from ..models.networks.liquid import LiquidState, end_to_end
+from ..models.networks.rate import RateNetwork
 from .force import force
 
 

@@ -14,7 +14,7 @@ from ..integrate.problem import Problem
 from ..integrate.products import fast_products
 from ..integrate.stepper import Carry, Inputs, Stepper
 from ..integrate.trace import State
-from ..models.feedback import Clamped
+from ..models.networks.feedback import Clamped
 from .lessons import Lesson, Row, stored
 from .rules import AbstractRule, Moment
 

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from ..core.checks import require_positive, unknown
 from ..core.stimuli import Samples
 from ..integrate.simulate import simulate
-from ..models.rate import RateNetwork
+from ..models.networks.rate import RateNetwork
 from ..models.wrappers import Rescaled
 from .force import force
 

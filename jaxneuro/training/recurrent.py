@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
 from ..core.fans import FanIn
-from ..models.feedback import Apprentice
-from ..models.rate import RateNetwork
+from ..models.networks.feedback import Apprentice
+from ..models.networks.rate import RateNetwork
 from .regression import AbstractRegression, Errors, Weights
 from .rules import AbstractRule, Moment
 

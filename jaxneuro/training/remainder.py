@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from ..models.wiring import Wiring
+from ..models.circuits.wiring import Wiring
 
 
 class Measured(NamedTuple):

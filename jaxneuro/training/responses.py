@@ -13,9 +13,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from ..core.constraints import Parameter, constrain, unwrap
 from ..core.names import find_cells
 from ..core.tracing import Traced
-from ..models.responses import ResponseModel, Responses
+from ..models.circuits.responses import ResponseModel, Responses
+from ..models.circuits.wiring import Wiring
 from ..models.transfer import Sigmoid
-from ..models.wiring import Wiring
 from .fit import FitResult, fit
 from .remainder import Kriging, Measured, similarities
 

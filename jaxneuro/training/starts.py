@@ -11,11 +11,11 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from ..core.clock import step_for
 from ..core.constraints import Positive, constrain, unwrap
-from ..models.circuit import GradedCircuit
-from ..models.recorded import Calcium
+from ..models.circuits.circuit import GradedCircuit
+from ..models.circuits.recorded import Calcium
+from ..models.circuits.trials import Trials
+from ..models.circuits.wiring import Wiring
 from ..models.transfer import Logistic
-from ..models.trials import Trials
-from ..models.wiring import Wiring
 from .courses import fit_courses, spreads
 
 Readout = Literal["voltage", "calcium"]

@@ -18,11 +18,11 @@ from ...core.system import AbstractSystem
 from ...integrate.simulate import simulate
 from ...io.published import find_data, read_genes
 from ...io.runs import Claim, fingerprint
-from ...models.assay import Assay
-from ...models.fields import ConicalField
-from ...models.klinotaxis import PERIOD, RANGES, Klinotaxis
-from ...models.loop import ClosedLoop
-from ...models.worm import Worm
+from ...models.worms.assay import Assay
+from ...models.worms.fields import ConicalField
+from ...models.worms.klinotaxis import PERIOD, RANGES, Klinotaxis
+from ...models.worms.loop import ClosedLoop
+from ...models.worms.worm import Worm
 from ...plot.panels import legend
 from ...training.behaviour import draws, fit_behaviour
 from ..experiment import Experiment

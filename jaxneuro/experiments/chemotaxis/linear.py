@@ -17,10 +17,10 @@ from jaxtyping import PRNGKeyArray
 from ... import plot
 from ...analysis.expansion import extract_rule, in_rule_coordinates, with_rule
 from ...io.runs import Claim
-from ...models.assay import Assay
-from ...models.fields import GaussianField
-from ...models.linear import LinearNetwork
-from ...models.loop import ClosedLoop
+from ...models.worms.assay import Assay
+from ...models.worms.fields import GaussianField
+from ...models.worms.linear import LinearNetwork
+from ...models.worms.loop import ClosedLoop
 from ...training.behaviour import fit_behaviour
 from ...training.fit import FitResult
 from ..experiment import Experiment

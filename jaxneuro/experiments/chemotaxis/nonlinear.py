@@ -18,8 +18,8 @@ from ... import plot
 from ...analysis.expansion import extract_rule
 from ...analysis.tracks import fit_rule
 from ...io.runs import Claim
-from ...models.assay import Assay
-from ...models.nonlinear import TanhNetwork
+from ...models.worms.assay import Assay
+from ...models.worms.nonlinear import TanhNetwork
 from ...training.behaviour import fit_behaviour
 from ...training.evolve import Annealing
 from ..experiment import Experiment

@@ -17,11 +17,11 @@ from matplotlib.figure import Figure
 
 from ... import plot
 from ...io.runs import Claim
-from ...models.assay import Assay
-from ...models.fields import DiffusingSpots, GaussianField, PlanarField
-from ...models.loop import ClosedLoop
-from ...models.navigator import Navigator
-from ...models.worm import Jitter, Worm
+from ...models.worms.assay import Assay
+from ...models.worms.fields import DiffusingSpots, GaussianField, PlanarField
+from ...models.worms.loop import ClosedLoop
+from ...models.worms.navigator import Navigator
+from ...models.worms.worm import Jitter, Worm
 from ...training.behaviour import draws
 from ..experiment import Experiment
 

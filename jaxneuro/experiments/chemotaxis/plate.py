@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 
 from ... import plot
 from ...core.system import AbstractSystem
-from ...models.assay import Assay
-from ...models.fields import GaussianField
-from ...models.loop import ClosedLoop
-from ...models.worm import Worm
+from ...models.worms.assay import Assay
+from ...models.worms.fields import GaussianField
+from ...models.worms.loop import ClosedLoop
+from ...models.worms.worm import Worm
 
 RADIUS, HEADINGS, SOLVED = 4.25, 16, 0.85
 KEEPS = 0.9

@@ -18,8 +18,8 @@ from ... import plot
 from ...analysis.expansion import extract_rule
 from ...core.constraints import Masked
 from ...io.runs import Claim
-from ...models.linear import LinearNetwork
-from ...models.rules import Rule
+from ...models.worms.linear import LinearNetwork
+from ...models.worms.rules import Rule
 from ...plot.panels import criterion_line, legend
 from ..experiment import Experiment
 from ..verdicts import highest, lowest

@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 from ...analysis.cycles import correlation
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
-from ...models.feedback import AlteredFeedback, Folded
-from ...models.rate import RateNetwork
+from ...models.networks.feedback import AlteredFeedback, Folded
+from ...models.networks.rate import RateNetwork
 from ...models.wrappers import Watched
 from ...training.force import force
 from ...training.learn import learn

@@ -15,7 +15,7 @@ from ...analysis.chaos import lyapunov
 from ...core.stimuli import Pulse
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
-from ...models.rate import RateNetwork
+from ...models.networks.rate import RateNetwork
 from ...models.wrappers import Watched
 from ...plot.panels import legend
 from ..experiment import Experiment, sample_times

@@ -11,7 +11,7 @@ from jaxtyping import PRNGKeyArray
 from matplotlib.figure import Figure
 
 from ...io.runs import Claim
-from ...models.rate import RateNetwork
+from ...models.networks.rate import RateNetwork
 from ...training.force import force
 from ...training.learn import LEARNED
 from ..experiment import Experiment

@@ -23,7 +23,7 @@ from ...core.tracing import digest
 from ...integrate.simulate import simulate
 from ...io.published import read_laser
 from ...io.runs import Claim
-from ...models.rate import RateNetwork
+from ...models.networks.rate import RateNetwork
 from ...training.force import force
 from ..experiment import Experiment
 from .periodic import DT

@@ -14,7 +14,7 @@ from ...core.constraints import unwrap
 from ...core.stimuli import Samples
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
-from ...models.rate import RateNetwork
+from ...models.networks.rate import RateNetwork
 from ...training.force import force, full_force
 from ..experiment import Experiment
 from ..verdicts import highest, lowest

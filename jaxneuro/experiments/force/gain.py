@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from ... import plot
 from ...io.runs import Claim
-from ...models.rate import RateNetwork
+from ...models.networks.rate import RateNetwork
 from ...training.force import force
 from ...training.learn import LEARNED
 from ..experiment import Experiment

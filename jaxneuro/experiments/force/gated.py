@@ -16,7 +16,7 @@ from ...analysis.cycles import relative_error
 from ...core.stimuli import Pulse, Samples
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
-from ...models.rate import RateNetwork
+from ...models.networks.rate import RateNetwork
 from ...training.force import force
 from ..experiment import Experiment
 from .periodic import DT

@@ -17,7 +17,7 @@ from ...core.clock import count_steps
 from ...core.stimuli import Pulse
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
-from ...models.rate import RateNetwork
+from ...models.networks.rate import RateNetwork
 from ...models.wrappers import Watched
 from ...training.force import innate
 from ...training.learn import learn

@@ -20,7 +20,7 @@ from ...integrate.simulate import simulate
 from ...io.mocap import read_motion, read_skeleton
 from ...io.published import find_data
 from ...io.runs import Claim
-from ...models.rate import RateNetwork
+from ...models.networks.rate import RateNetwork
 from ...models.skeleton import Skeleton
 from ...models.wrappers import Rescaled
 from ...training.force import force

@@ -19,7 +19,7 @@ from ...core.checks import unknown
 from ...core.stimuli import Samples
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
-from ...models.rate import RateNetwork
+from ...models.networks.rate import RateNetwork
 from ...models.wrappers import Watched
 from ...training.force import force
 from ..experiment import Experiment

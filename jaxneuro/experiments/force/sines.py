@@ -15,7 +15,7 @@ from ...analysis.cycles import relative_error
 from ...core.clock import count_steps
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
-from ...models.rate import RateNetwork
+from ...models.networks.rate import RateNetwork
 from ...models.wrappers import Watched
 from ...training.force import force
 from ...training.learn import LEARNED

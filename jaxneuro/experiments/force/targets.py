@@ -15,7 +15,7 @@ from ...core.clock import count_steps
 from ...core.system import AbstractSystem, Time
 from ...integrate.simulate import simulate
 from ...io.runs import Claim
-from ...models.rate import RateNetwork
+from ...models.networks.rate import RateNetwork
 from ...training.force import force
 from ...training.learn import LEARNED
 from ..experiment import Experiment, listed

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from ... import plot
 from ...io.runs import Claim
-from ...models.trials import Trials
-from ...models.wiring import Wiring
+from ...models.circuits.trials import Trials
+from ...models.circuits.wiring import Wiring
 from ..experiment import Experiment
 from ..verdicts import highest
 from . import physiology, reflex

@@ -14,7 +14,7 @@ from ...analysis.ensemble import Ensemble
 from ...analysis.probes import pulse_responses
 from ...analysis.solutions import Solutions, compare
 from ...io.runs import Claim
-from ...models.circuit import GradedCircuit
+from ...models.circuits.circuit import GradedCircuit
 from ...plot.panels import legend
 from ..experiment import Experiment
 from . import bending, physiology, reflex

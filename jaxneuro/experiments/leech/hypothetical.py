@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 
 from ... import plot
 from ...analysis.probes import ReceptiveField, receptive_field
-from ...models.circuit import GradedCircuit
-from ...models.synapses import Chemical
+from ...models.circuits.circuit import GradedCircuit
+from ...models.circuits.synapses import Chemical
+from ...models.circuits.wiring import Wiring
 from ...models.transfer import Logistic
-from ...models.wiring import Wiring
 from ...plot.panels import legend
 
 WEIGHTS, THRESHOLDS = np.array([[1, 2], [1, 2]]), np.array([0.5, 3])

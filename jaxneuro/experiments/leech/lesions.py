@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from ... import plot
 from ...analysis.lesions import ablate
 from ...io.runs import Claim
-from ...models.circuit import GradedCircuit
+from ...models.circuits.circuit import GradedCircuit
 from ...plot.panels import legend
 from ..experiment import Experiment
 from ..verdicts import highest

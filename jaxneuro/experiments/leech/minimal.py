@@ -12,8 +12,8 @@ from ... import plot
 from ...analysis.probes import peak
 from ...core.names import bilateral
 from ...io.runs import Claim
-from ...models.circuit import GradedCircuit
-from ...models.synapses import Chemical
+from ...models.circuits.circuit import GradedCircuit
+from ...models.circuits.synapses import Chemical
 from ..experiment import Experiment
 from ..verdicts import highest
 from . import bending, physiology, reflex

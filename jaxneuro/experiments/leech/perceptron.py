@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from ... import plot
 from ...analysis.probes import ReceptiveField, receptive_field
 from ...io.runs import Claim
-from ...models.circuit import GradedCircuit
-from ...models.synapses import Chemical
+from ...models.circuits.circuit import GradedCircuit
+from ...models.circuits.synapses import Chemical
 from ..experiment import Experiment
 from ..verdicts import highest
 from . import bending, physiology, reflex

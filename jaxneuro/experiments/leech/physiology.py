@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from ... import plot
 from ...analysis.probes import peak_responses
-from ...models.circuit import GradedCircuit
+from ...models.circuits.circuit import GradedCircuit
 from .reflex import CURRENT, MOTOR, OFF, ON, SENSORY, Settings, bend
 
 SIZEABLE = 0.25

@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 from ... import plot
 from ...analysis.ensemble import Ensemble
 from ...io.runs import Claim
-from ...models.circuit import GradedCircuit
-from ...models.synapses import Chemical
-from ...models.wiring import connection_weights
+from ...models.circuits.circuit import GradedCircuit
+from ...models.circuits.synapses import Chemical
+from ...models.circuits.wiring import connection_weights
 from ...plot.panels import criterion_line
 from ..experiment import Experiment
 from ..verdicts import highest, lowest

@@ -14,8 +14,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from ...core.names import bilateral
 from ...core.stimuli import Pulse
 from ...integrate.simulate import simulate
-from ...models.circuit import GradedCircuit
-from ...models.synapses import Chemical, Electrical
+from ...models.circuits.circuit import GradedCircuit
+from ...models.circuits.synapses import Chemical, Electrical
 from ...training.fit import FitResult, fit
 from ..experiment import sample_times
 

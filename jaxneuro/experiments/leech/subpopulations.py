@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 from ... import plot
 from ...io.runs import Claim
-from ...models.circuit import GradedCircuit
-from ...models.synapses import Chemical
+from ...models.circuits.circuit import GradedCircuit
+from ...models.circuits.synapses import Chemical
 from ...plot.panels import legend
 from ..experiment import Experiment
 from ..verdicts import highest

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from ... import plot
 from ...io.runs import Claim
 from ...models.classics.units import Feedforward
-from ...training.supervised import backprop
+from ...training.backprop import backprop
 from ..experiment import Experiment
 from ..verdicts import Verdicts
 from .logic import PAIRS, XOR

@@ -14,7 +14,7 @@ from ... import plot
 from ...core.matrices import inverse
 from ...io.runs import Claim
 from ...plot.panels import legend
-from ...training.supervised import cancel_noise, tapped
+from ...training.cancelling import cancel_noise, tapped
 from ..experiment import Experiment
 from ..verdicts import Verdicts
 

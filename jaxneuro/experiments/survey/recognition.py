@@ -18,9 +18,9 @@ from ...io.runs import Claim
 from ...models.classics.art import FuzzyARTMAP
 from ...models.classics.maps import SelfOrganisingMap
 from ...models.classics.units import Feedforward
+from ...training.backprop import backprop
 from ...training.competitive import Kohonen, Resonance
 from ...training.learn import learn
-from ...training.supervised import backprop
 from ..experiment import Experiment
 from ..verdicts import Verdicts
 

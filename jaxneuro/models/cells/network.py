@@ -20,7 +20,7 @@ from ...core.printing import fields
 from ...core.system import AbstractSystem, Time
 from ...core.trees import TreeMatrix
 from ...integrate.solvers import Staggered
-from ..synapses import Declaration, Electrical
+from ..circuits.synapses import Declaration, Electrical
 from .cell import Cell, CellState, each_gate, gate_rate
 from .release import AbstractRelease, Terminal
 from .sites import Junctions, Projection, Sites, Synapses, chemical, electrical

@@ -15,7 +15,7 @@ from ...core.connectivity import Connections
 from ...core.constraints import Parameter, constant, unwrap
 from ...core.names import Names
 from ...core.printing import fields
-from ..synapses import Chemical, Declaration, Electrical, edges
+from ..circuits.synapses import Chemical, Declaration, Electrical, edges
 from .release import AbstractRelease
 
 

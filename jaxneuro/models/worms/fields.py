@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..core.constraints import Parameter, constant, positive_constant, unwrap
+from ...core.constraints import Parameter, constant, positive_constant, unwrap
 
 Position = Float[Array, "2"]
 

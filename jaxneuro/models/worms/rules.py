@@ -13,11 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..core.checks import require_count, require_positive, require_shape
-from ..core.constraints import Frozen
-from ..core.matrices import exponential, inverse
-from ..core.printing import fields
-from ..core.system import AbstractSystem, Time
+from ...core.checks import require_count, require_positive, require_shape
+from ...core.constraints import Frozen
+from ...core.matrices import exponential, inverse
+from ...core.printing import fields
+from ...core.system import AbstractSystem, Time
 
 Chain = Float[Array, " filters"]
 

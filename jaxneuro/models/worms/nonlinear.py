@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..core.checks import require_count, require_finite, require_shape
-from ..core.constraints import Parameter, Positive, positive_constant, unwrap
-from ..core.system import AbstractSystem, Time
+from ...core.checks import require_count, require_finite, require_shape
+from ...core.constraints import Parameter, Positive, positive_constant, unwrap
+from ...core.system import AbstractSystem, Time
 
 
 class TanhNetwork(AbstractSystem):

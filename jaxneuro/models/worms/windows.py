@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from numpy.polynomial import Legendre, Polynomial
 
-from ..core.system import AbstractSystem, Time
+from ...core.system import AbstractSystem, Time
 
 
 class Windows(AbstractSystem):

@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PyTree
 
-from ..core.connectivity import Dense
-from ..core.graphs import depths
-from ..core.system import Layer, Layers
+from ...core.connectivity import Dense
+from ...core.graphs import depths
+from ...core.system import Layer, Layers
+from ..transfer import Logistic
 from .membranes import CircuitState, Membranes
 from .synapses import Rows
-from .transfer import Logistic
 
 Layout = tuple[tuple[tuple[int, ...], tuple[tuple[int, int], ...], bool], ...]
 """For each layer: its cells, the (layer, time constant) pairs that reach it, and whether it has

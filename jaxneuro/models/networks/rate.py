@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from ..core.checks import (
+from ...core.checks import (
     is_concrete,
     require,
     require_count,
@@ -19,11 +19,11 @@ from ..core.checks import (
     require_positive_fraction,
     require_shape,
 )
-from ..core.connectivity import Connections, Dense
-from ..core.constraints import Frozen, Masked, Parameter, constant, positive_constant, unwrap
-from ..core.fans import FanIn
-from ..core.memory import require_memory
-from ..core.system import AbstractSystem, Time
+from ...core.connectivity import Connections, Dense
+from ...core.constraints import Frozen, Masked, Parameter, constant, positive_constant, unwrap
+from ...core.fans import FanIn
+from ...core.memory import require_memory
+from ...core.system import AbstractSystem, Time
 
 Weights = Parameter | Connections | FanIn
 Units = Float[Array, " units"]

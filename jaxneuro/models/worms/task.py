@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from ..core.checks import require_nonnegative, require_positive
-from ..integrate.simulate import simulate
-from ..integrate.trace import Trace
+from ...core.checks import require_nonnegative, require_positive
+from ...integrate.simulate import simulate
+from ...integrate.trace import Trace
 from .loop import ClosedLoop, LoopSample
 
 

@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Int, PRNGKeyArray
 
-from ..core.arrays import array_module
-from ..core.checks import is_concrete, require, require_finite, require_mask, require_nonnegative
-from ..core.connectivity import Edges
-from ..core.constraints import Frozen, Joined, Parameter, constrain, positive_constant
-from ..core.graphs import components
-from ..core.names import Names
+from ...core.arrays import array_module
+from ...core.checks import is_concrete, require, require_finite, require_mask, require_nonnegative
+from ...core.connectivity import Edges
+from ...core.constraints import Frozen, Joined, Parameter, constrain, positive_constant
+from ...core.graphs import components
+from ...core.names import Names
 
 
 @dataclasses.dataclass(frozen=True)

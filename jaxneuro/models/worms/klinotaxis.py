@@ -8,9 +8,9 @@ import numpy as np
 import paramax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..core.checks import require_shape
-from ..core.constraints import Parameter, constrain, unwrap
-from ..core.system import AbstractSystem, Time
+from ...core.checks import require_shape
+from ...core.constraints import Parameter, constrain, unwrap
+from ...core.system import AbstractSystem, Time
 from .windows import Windows
 
 TAU, PERIOD, SENSOR_GAIN = 0.1, 4.2, 100.0

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import paramax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..core.checks import require_finite, require_nonnegative, require_shape
-from ..core.constraints import Parameter, constant, positive_constant, unwrap
-from ..core.system import Time
+from ...core.checks import require_finite, require_nonnegative, require_shape
+from ...core.constraints import Parameter, constant, positive_constant, unwrap
+from ...core.system import Time
+from ..transfer import as_pytree
 from .fields import GaussianField, Position, length, points
 from .loop import AbstractBody
-from .transfer import as_pytree
 
 Scalar = Float[Array, ""]
 RIM = 0.05

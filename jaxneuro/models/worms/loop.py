@@ -10,11 +10,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from ..core.checks import require_shape
-from ..core.constraints import AbstractGiven, Parameter, constant, unwrap
-from ..core.system import AbstractSystem, Time
-from ..integrate.solvers import LinearlyImplicit, Staggered
-from .circuit import GradedCircuit
+from ...core.checks import require_shape
+from ...core.constraints import AbstractGiven, Parameter, constant, unwrap
+from ...core.system import AbstractSystem, Time
+from ...integrate.solvers import LinearlyImplicit, Staggered
+from ..circuits.circuit import GradedCircuit
 
 
 class AbstractBody(AbstractSystem, AbstractGiven):

@@ -7,12 +7,12 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from ..core.clock import count_steps
-from ..core.constraints import Parameter, unwrap
-from ..core.delay import DelayLine
-from ..core.system import Time
+from ...core.clock import count_steps
+from ...core.constraints import Parameter, unwrap
+from ...core.delay import DelayLine
+from ...core.system import Time
+from ..wrappers import AbstractAround
 from .rate import RateNetwork, Units
-from .wrappers import AbstractAround
 
 Outputs = Float[Array, " outputs"]
 

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
-from ..core.connectivity import Edges
-from ..core.constraints import limits, unwrap
-from ..core.names import find_cells
-from ..core.printing import readable
+from ...core.connectivity import Edges
+from ...core.constraints import limits, unwrap
+from ...core.names import find_cells
+from ...core.printing import readable
 from .circuit import GradedCircuit
 from .synapses import Chemical, Electrical
 

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..core.arrays import array_module
-from ..core.checks import require_finite
-from ..core.printing import readable
-from ..core.stimuli import Samples
-from ..integrate.simulate import simulate
+from ...core.arrays import array_module
+from ...core.checks import require_finite
+from ...core.printing import readable
+from ...core.stimuli import Samples
+from ...integrate.simulate import simulate
 from .rate import RateNetwork
 
 

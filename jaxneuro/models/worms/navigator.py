@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from ..core.constraints import Parameter, constant, unwrap
-from ..core.system import AbstractSystem, Time
+from ...core.constraints import Parameter, constant, unwrap
+from ...core.system import AbstractSystem, Time
 from .worm import Senses, Steering
 
 MEMORY = 0.6

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from jaxtyping import Float, Int, Shaped
 
-from ..core.checks import require, require_finite, require_positive
-from ..core.printing import fields, readable
+from ...core.checks import require, require_finite, require_positive
+from ...core.printing import fields, readable
 
 MAX_VALUES = 2**28
 """The most that the steps of all trials, times the cells, may come to."""

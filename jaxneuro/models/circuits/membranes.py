@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from ..core.connectivity import Dense, Sparse
-from ..core.matrices import conjugate_gradients, inverse
-from ..core.system import AbstractSystem, Time
-from ..integrate.solvers import LinearlyImplicit
+from ...core.connectivity import Dense, Sparse
+from ...core.matrices import conjugate_gradients, inverse
+from ...core.system import AbstractSystem, Time
+from ...integrate.solvers import LinearlyImplicit
 
 Cells = Float[Array, " cells"]
 

@@ -9,18 +9,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from ..core.checks import require_shape
-from ..core.connectivity import Connections, Dense, linear_map, suits_a_matrix
-from ..core.constraints import Parameter, constant, positive_constant, unwrap
-from ..core.matrices import inverse
-from ..core.names import Mirror, Names, Populations
-from ..core.printing import fields
-from ..core.system import AbstractSystem, Layers, Time
-from ..integrate.solvers import LinearlyImplicit
+from ...core.checks import require_shape
+from ...core.connectivity import Connections, Dense, linear_map, suits_a_matrix
+from ...core.constraints import Parameter, constant, positive_constant, unwrap
+from ...core.matrices import inverse
+from ...core.names import Mirror, Names, Populations
+from ...core.printing import fields
+from ...core.system import AbstractSystem, Layers, Time
+from ...integrate.solvers import LinearlyImplicit
+from ..transfer import Logistic, Rectifying, as_pytree
 from .layers import Layout, find_layout, layers_of
 from .membranes import Cells, CircuitState, Membranes
 from .synapses import Chemical, Declaration, Electrical, edges
-from .transfer import Logistic, Rectifying, as_pytree
 
 TAU, RESISTANCE = 0.02, 1.0
 _DYNAMICS = "vector_field", "solver"

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..core.constraints import Parameter, constant, positive_constant, unwrap
-from ..core.printing import readable
-from ..core.stimuli import Samples
-from ..integrate.simulate import simulate
+from ...core.constraints import Parameter, constant, positive_constant, unwrap
+from ...core.printing import readable
+from ...core.stimuli import Samples
+from ...integrate.simulate import simulate
+from ..transfer import Logistic, as_pytree
 from .circuit import GradedCircuit
-from .transfer import Logistic, as_pytree
 from .trials import TrialBatch, Trials
 
 

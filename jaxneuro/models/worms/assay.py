@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..core.checks import require_positive, unknown
-from ..core.clock import count_steps
-from ..core.constraints import unwrap
-from ..integrate.simulate import simulate
-from ..integrate.trace import Trace
+from ...core.checks import require_positive, unknown
+from ...core.clock import count_steps
+from ...core.constraints import unwrap
+from ...integrate.simulate import simulate
+from ...integrate.trace import Trace
 from .loop import ClosedLoop
 from .worm import Worm
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Shaped
 
-from ..core.printing import readable
+from ...core.printing import readable
 from .circuit import GradedCircuit
 
 

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import paramax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..core.checks import require_count, require_finite, require_shape
-from ..core.constraints import Parameter, Positive, positive_constant, unwrap
-from ..core.matrices import inverse
-from ..core.system import AbstractSystem, Time
+from ...core.checks import require_count, require_finite, require_shape
+from ...core.constraints import Parameter, Positive, positive_constant, unwrap
+from ...core.matrices import inverse
+from ...core.system import AbstractSystem, Time
 
 
 class Stable(paramax.AbstractUnwrappable[Array]):

@@ -1,0 +1,1 @@
+"""Circuits of graded cells, their wiring and their recordings."""

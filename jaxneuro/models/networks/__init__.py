@@ -1,0 +1,1 @@
+"""Recurrent networks of rate units."""

@@ -1,0 +1,1 @@
+"""Closed loops: bodies, fields, controllers and their rules."""
