@@ -69,10 +69,10 @@ def index(nodes: Nodes, eqn: Any, args: list[np.ndarray]) -> np.ndarray:
     if not unknown:
         return _at(nodes, eqn, args, known)
     where, dtype = args[unknown[0]], eqn.invars[unknown[0]].aval.dtype
+    dims: Any = eqn.params.get("dimension_numbers")
     if "dynamic" in name:
         axes = [places.index(i) for i in unknown]
     else:
-        dims = eqn.params["dimension_numbers"]
         axes = dims.start_index_map if name == "gather" else dims.scatter_dims_to_operand_dims
     if len(axes) > 1 or (length := args[0].shape[axes[0]]) > LONGEST:
         raise UnfusableError(f"a step indexes several axes, or over {LONGEST} places, by variables")
