@@ -119,4 +119,6 @@ def test_the_manuals_links_lead_somewhere(page):
         assert target.is_file(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings], anchor
+            assert anchor in [
+                re.sub(r"\]\(.*?\)|[^\w -]", "", x).replace(" ", "-") for x in headings
+            ], anchor

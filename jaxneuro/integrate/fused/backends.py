@@ -162,6 +162,8 @@ class Mosaic(AbstractBackend):
         lane = importlib.import_module("jax.experimental.mosaic.gpu").LoweringSemantics.Lane
         options = gpu.CompilerParams(lowering_semantics=lane)
         self.kernel = functools.partial(gpu.kernel, compiler_params=options)
+        layout = gpu.Layout.WG_STRIDED((self.WIDTH,), vec_size=1)
+        self.one_to_a_thread = lambda x: gpu.layout_cast(x, layout)
 
     @staticmethod
     @functools.cache
@@ -215,4 +217,5 @@ class Mosaic(AbstractBackend):
                 return MISSING_FROM_MOSAIC[primitive.name](*args, **params)
             return primitive.bind(*args, **params)
 
-        return program(bind, self.WIDTH, *groups)
+        # A constant has a layout of its own, and a loop's carry must keep one layout.
+        return jax.tree.map(self.one_to_a_thread, program(bind, self.WIDTH, *groups))
