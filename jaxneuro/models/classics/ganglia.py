@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
+from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
 from ...core.checks import require_count, require_fraction
@@ -86,13 +87,12 @@ class BasalGanglia(AbstractSystem):
 
     def resolvent(self, h: Any) -> Callable[[Nuclei, Nuclei], Nuclei]:
         """For the leaks, and the loop as it is with every channel of STN and GPe in its range."""
-        k = h / unwrap(self.tau)
-        share, spread = k / (1 + k), unwrap(self.diffuse) * k / (1 + k)
+        return Partial(_solve, h / unwrap(self.tau), unwrap(self.diffuse))
 
-        def solve(x: Nuclei, _: Nuclei) -> Nuclei:
-            x = Nuclei(*(part / (1 + k) for part in x))
-            total = jnp.sum(x.stn - share * x.gpe) / (1 + self.channels * share * spread)
-            gpe = x.gpe + spread * total
-            return x._replace(stn=x.stn - share * gpe, gpe=gpe)
 
-        return solve
+def _solve(k: Any, diffuse: Any, x: Nuclei, _: Nuclei) -> Nuclei:
+    share, spread = k / (1 + k), diffuse * k / (1 + k)
+    x = Nuclei(*(part / (1 + k) for part in x))
+    total = jnp.sum(x.stn - share * x.gpe) / (1 + len(x.stn) * share * spread)
+    gpe = x.gpe + spread * total
+    return x._replace(stn=x.stn - share * gpe, gpe=gpe)
