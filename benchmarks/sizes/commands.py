@@ -33,7 +33,7 @@ def fit_responses(cells):
 def fit_recordings(trials):
     stimuli, recorded = map(table, recordings(trials))
     tables = "--wiring", wiring(8), "--stimuli", stimuli, "--recordings", recorded
-    return command("fit", *tables, "--seeds", 2, "--steps", 100, "--dt", 0.002, out="")
+    return command("fit", *tables, "--seeds", 2, "--steps", 100, out="")
 
 
 JOBS = {
