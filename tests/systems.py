@@ -4,8 +4,12 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import jaxneuro as jn
+from jaxneuro.core.platforms import JAX_VERSION
+
+needs_mosaic = pytest.mark.skipif(JAX_VERSION < (0, 11), reason="the GPU kernels need JAX 0.11")
 
 
 class Leaky(jn.AbstractSystem):

@@ -4,13 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from systems import assert_close
+from systems import assert_close, needs_mosaic
 
 import jaxneuro as jn
-from jaxneuro.core.platforms import JAX_VERSION
 from jaxneuro.training import factors
-
-needs_mosaic = pytest.mark.skipif(JAX_VERSION < (0, 11), reason="the GPU kernels need JAX 0.11")
 
 
 def problem(batch, size):

@@ -9,18 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import grad, vmap
-from systems import Leaky, Network, Noisy, Spiking, assert_close
+from systems import Leaky, Network, Noisy, Spiking, assert_close, needs_mosaic
 
 import jaxneuro as jn
-from jaxneuro.core.platforms import JAX_VERSION
 from jaxneuro.integrate.fused import kernels
 from jaxneuro.integrate.fused.backends import MISSING_FROM_MOSAIC
 from jaxneuro.integrate.fused.loop import Loop, Operands
 from jaxneuro.integrate.fused.nodes import Operation
 from jaxneuro.integrate.fused.scalars import ELEMENTWISE, ScalarProgram
 from jaxneuro.integrate.fused.stages import as_floats, as_typed
-
-needs_mosaic = pytest.mark.skipif(JAX_VERSION < (0, 11), reason="the GPU kernels need JAX 0.11")
 
 
 @jax.custom_jvp
